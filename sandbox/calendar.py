@@ -1,0 +1,92 @@
+"""An OpenTimestamps calendar whose pending digests confirm in the sandbox's next Bitcoin block."""
+
+import random
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Literal
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from opentimestamps.core.notary import PendingAttestation
+from opentimestamps.core.op import OpAppend, OpPrepend, OpSHA256
+from opentimestamps.core.serialize import BytesSerializationContext
+from opentimestamps.core.timestamp import Timestamp
+
+from sandbox.bitcoin import Bitcoin
+from sandbox.serving import hang, serve
+
+Mode = Literal["up", "down", "hanging", "garbage"]
+
+MAX_DIGEST_BYTES = 64
+
+
+def _proof(timestamp: Timestamp) -> web.Response:
+    context = BytesSerializationContext()
+    timestamp.serialize(context)
+    return web.Response(body=context.getbytes(), content_type="application/octet-stream")
+
+
+class Calendar:
+    """Set `mode` at any time: `down` answers 503, and `garbage` a web page with status 200."""
+
+    url: str
+
+    def __init__(self, bitcoin: Bitcoin, seed: int = 0) -> None:
+        self.mode: Mode = "up"
+        self.digests: list[bytes] = []
+        """Every digest accepted, in order."""
+        self.requests: list[str] = []
+        """Every request received, as "METHOD /path"."""
+        self._bitcoin = bitcoin
+        self._random = random.Random(seed)
+        self._commitments: dict[str, Timestamp] = {}
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[self._misbehave])
+        app.router.add_post("/digest", self._submit)
+        app.router.add_get("/timestamp/{commitment}", self._upgrade)
+        return app
+
+    @web.middleware
+    async def _misbehave(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self.requests.append(f"{request.method} {request.path}")
+        match self.mode:
+            case "down":
+                return web.Response(status=503, text="Service unavailable")
+            case "hanging":
+                return await hang(request)
+            case "garbage":
+                return web.Response(text="<h1>Back soon</h1>", content_type="text/html")
+        return await handler(request)
+
+    async def _submit(self, request: web.Request) -> web.Response:
+        digest = await request.read()
+        if not 0 < len(digest) <= MAX_DIGEST_BYTES:
+            return web.Response(status=400, text=f"A digest has 1 to {MAX_DIGEST_BYTES} bytes")
+        self.digests.append(digest)
+        receipt = Timestamp(digest)
+        # The URL keeps commitments apart when calendars share a seed and a chain.
+        nonce = self._random.randbytes(16) + self.url.encode()
+        pending = receipt.ops.add(OpAppend(nonce)).ops.add(OpSHA256())
+        pending = pending.ops.add(OpPrepend(int(time.time()).to_bytes(4, "big")))
+        pending.attestations.add(PendingAttestation(self.url))
+
+        commitment = self._commitments[pending.msg.hex()] = Timestamp(pending.msg)
+        self._bitcoin.broadcast(commitment.ops.add(OpSHA256()).ops.add(OpSHA256()))
+        return _proof(receipt)
+
+    async def _upgrade(self, request: web.Request) -> web.Response:
+        commitment = self._commitments.get(request.match_info["commitment"].lower())
+        if commitment is None:
+            return web.Response(status=404, text="Not found")
+        if not any(commitment.all_attestations()):
+            return web.Response(status=404, text="Pending confirmation in Bitcoin blockchain")
+        return _proof(commitment)
+
+
+@asynccontextmanager
+async def open_calendar(bitcoin: Bitcoin, seed: int = 0) -> AsyncIterator[Calendar]:
+    calendar = Calendar(bitcoin, seed)
+    async with serve(calendar.application()) as calendar.url:
+        yield calendar
