@@ -57,6 +57,14 @@ def _parse(url: str) -> URL:
     return parsed
 
 
+def can_mount(url: str) -> bool:
+    try:
+        _parse(url)
+    except ValueError:
+        return False
+    return True
+
+
 def _host(url: URL) -> str:
     return (url.raw_host or "").lower().removesuffix(".")
 
