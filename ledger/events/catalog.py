@@ -1,0 +1,86 @@
+"""What catalogs list. Listings are kept for each source."""
+
+from ledger.events.base import Digest, EndpointEvent, Event, Int, Value
+
+
+class Offer(Value, frozen=True):
+    """One well-formed way to pay."""
+
+    scheme: str
+    network: str  # CAIP-2 where the spelling is known, else as named
+    asset: str
+    amount: str  # atomic units
+    pay_to: str
+
+
+class ExampleInput(Value, frozen=True):
+    """The seller's own sample request, ready to send."""
+
+    path: str | None = None  # the listed path with its placeholders filled
+    query: tuple[tuple[str, str], ...] = ()
+    body: str | None = None
+    content_type: str | None = None
+    missing: tuple[str, ...] = ()  # required inputs for which the seller gives no sample
+
+
+class Listing(Value, frozen=True):
+    """A listing in one dialect-free shape. Two are equal unless the seller changed something."""
+
+    fingerprint: str  # covers all but timestamps and usage counters, output declarations too
+    name: str = ""
+    description: str = ""
+    method: str | None = None
+    offers: tuple[Offer, ...] = ()
+    example: ExampleInput = ExampleInput()
+    route_template: str | None = None
+
+
+class ListingEvent(EndpointEvent, frozen=True):
+    source: str
+    observed_at: Int
+    listing: Listing
+    raw: Digest
+    calls_30d: str | None = None  # the catalog's own claim when this was appended
+
+
+class EndpointListed(ListingEvent, frozen=True, tag="endpoint.listed"):
+    """First seen at this source."""
+
+
+class EndpointChanged(ListingEvent, frozen=True, tag="endpoint.changed"):
+    pass
+
+
+class EndpointRelisted(ListingEvent, frozen=True, tag="endpoint.relisted"):
+    """Back at a source that had missed it, whether or not it had been delisted."""
+
+
+class EndpointMissed(EndpointEvent, frozen=True, tag="endpoint.missed"):
+    """Absent from a complete sync of a source that had listed it."""
+
+    source: str
+    observed_at: Int
+
+
+class EndpointDelisted(EndpointEvent, frozen=True, tag="endpoint.delisted"):
+    observed_at: Int
+
+
+class SkippedListing(Value, frozen=True):
+    resource: str
+    reason: str
+
+
+class CatalogSynced(Event, frozen=True, tag="catalog.synced"):
+    source: str
+    observed_at: Int
+    complete: bool
+    seen: Int
+    listed: Int
+    changed: Int
+    relisted: Int
+    missed: Int
+    delisted: Int
+    skipped: Int
+    skipped_sample: tuple[SkippedListing, ...] = ()
+    problem: str | None = None  # why it is not complete

@@ -1,0 +1,1 @@
+"""Keeps the ledger in a database. Everything above `database.py` is the same on any backend."""

@@ -1,0 +1,44 @@
+"""What Probelog asks of a database.
+
+SQL is written once, in what SQLite and PostgreSQL have in common, with `?` for parameters and the
+column types INTEGER, TEXT and BLOB. Failures are raised as StorageError.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+Row = tuple[Any, ...]
+Params = Sequence[Any]
+
+
+class Reader(Protocol):
+    async def fetch(self, sql: str, params: Params = ()) -> list[Row]: ...
+
+
+class Snapshot(Reader, Protocol):
+    async def tables(self) -> set[str]: ...
+
+
+class Transaction(Snapshot, Protocol):
+    async def execute(self, sql: str, params: Params = ()) -> None: ...
+
+    async def execute_many(self, sql: str, rows: Iterable[Params]) -> None: ...
+
+    async def refuse_changes(self, table: str) -> None:
+        """Adds triggers that refuse UPDATE and DELETE."""
+
+
+class Database(Reader, Protocol):
+    def write(self) -> AbstractAsyncContextManager[Transaction]:
+        """The only writer among all processes. Leaving the block commits, or on an error undoes."""
+
+    def read(self) -> AbstractAsyncContextManager[Snapshot]:
+        """Several queries on one state. Keep it short: the write-ahead log grows meanwhile."""
+
+    async def close(self) -> None: ...
+
+
+def marks(count: int) -> str:
+    """Placeholders for an IN list or a row."""
+    return ",".join("?" * count)

@@ -1,0 +1,62 @@
+"""The one place that signs checkpoints. It signs only what extends all that it signed before."""
+
+from ledger import tree
+from ledger.checkpoints import Checkpoint, InclusionProof
+from ledger.errors import BadProof, DamagedStorage
+from ledger.notes import Signer
+from ledger.storage.log import Ledger
+
+
+class Notary:
+    def __init__(self, ledger: Ledger, signer: Signer) -> None:
+        self._ledger = ledger
+        self.signer = signer
+        self._latest: Checkpoint | None = None
+
+    async def checkpoint(self, size: int | None = None) -> str:
+        """The signed checkpoint of the committed ledger, or of its first `size` entries."""
+        return (await self.head(size)).signed_by(self.signer)
+
+    async def prove(self, seq: int, checkpoint: str | None = None) -> InclusionProof:
+        """Proves an entry against a signed checkpoint, by default the current one."""
+        checkpoint = checkpoint or await self.checkpoint()
+        hashes = await self._ledger.tree(Checkpoint.unverified(checkpoint).size).prove_inclusion(
+            seq
+        )
+        return InclusionProof(seq, tuple(hashes), checkpoint)
+
+    async def head(self, size: int | None = None) -> Checkpoint:
+        """A tree head that is safe to sign, here or inside a scorecard."""
+        size = await self._ledger.size() if size is None else size
+        if self._latest is None or self._latest.size != size:
+            try:
+                self._latest = Checkpoint(self.signer.name, size, await self._checked_root(size))
+            except BadProof as error:
+                raise DamagedStorage(
+                    f"The ledger is damaged, so nothing more is signed. {error} Restore a backup."
+                ) from error
+        return self._latest
+
+    async def _checked_root(self, size: int) -> bytes:
+        database = self._ledger.database
+        [(signed_size, signed_root)] = await database.fetch("SELECT size, root FROM signed")
+        root = await self._ledger.tree(size).root()
+        if size <= signed_size:
+            proof = await self._ledger.tree(signed_size).prove_consistency(size)
+            tree.check_consistency(size, root, signed_size, signed_root, proof)
+            return root
+        await self._rehash(signed_size, signed_root, size, root)
+        async with database.write() as transaction:
+            await transaction.execute(
+                "UPDATE signed SET size = ?, root = ? WHERE size < ?", (size, root, size)
+            )
+        return root
+
+    async def _rehash(self, old_size: int, old_root: bytes, size: int, root: bytes) -> None:
+        edge = await self._ledger.tree(old_size).right_edge()
+        if edge.root() != old_root:
+            raise BadProof(f"Its first {old_size} entries no longer give the root that was signed.")
+        async for page in self._ledger.pages(old_size, size):
+            edge.extend([tree.leaf_hash(entry) for entry in page])
+        if edge.root() != root:
+            raise BadProof(f"An entry from {old_size} to {size - 1} no longer matches its hash.")
