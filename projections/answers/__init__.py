@@ -1,0 +1,1 @@
+"""Published answers, read from one view. The API, the command line and the audit share them."""

@@ -1,0 +1,214 @@
+"""One endpoint, and the searchable list of them."""
+
+from collections.abc import Mapping
+
+from ledger.days import to_iso
+from ledger.events.catalog import Offer
+from ledger.events.probes import L0Verdict
+from ledger.text import clean
+from projections.answers.stamp import Part, Stamped, iso_or_null, stamp
+from projections.folds.endpoints import ENDPOINTS, Endpoint
+from projections.folds.exclusions import EXCLUSIONS, Exclusion
+from projections.rules.l0 import published_l0
+from projections.rules.networks import normalise_network
+from projections.rules.rounding import ratio
+from projections.rules.urls import endpoint_id, host_of
+from projections.store.view import View
+
+PAGE_SIZE = 100
+MAX_PAGE_SIZE = 1000
+MAX_QUERY_CHARS = 2048
+MAX_QUERY_WORDS = 8
+
+
+class OfferAnswer(Part, frozen=True):
+    scheme: str
+    network: str
+    asset: str
+    amount: str
+    pay_to: str
+
+
+class LatestProbe(Part, frozen=True):
+    verdict: L0Verdict
+    reason: str | None
+    observed_at: str
+    vantage: str
+    seq: int
+
+
+class L0Answer(Part, frozen=True):
+    verdict: L0Verdict
+    reason: str | None
+    notes: list[str]
+    seq: int | None  # the probe that the verdict rests on
+    awaiting_retry: bool  # it failed once, which is not yet a finding
+    latest: LatestProbe | None
+
+
+class LivenessAnswer(Part, frozen=True):
+    score: int | None = None
+    p50: int | None = None
+    p95: int | None = None
+    success_rate: float | None = None
+    samples: int = 0
+
+
+class SourceAnswer(Part, frozen=True):
+    source: str
+    seq: int
+    missed_syncs: int
+
+
+class ExclusionAnswer(Part, frozen=True):
+    reason: str
+    since: str
+    seq: int
+
+
+class EndpointAnswer(Stamped, frozen=True):
+    id: str
+    url: str
+    name: str
+    description: str
+    method: str | None
+    capability: str
+    listed: bool
+    first_seen_at: str
+    delisted_at: str | None
+    excluded: ExclusionAnswer | None
+    sources: list[SourceAnswer]
+    networks: list[str]
+    offers: list[OfferAnswer]
+    l0: L0Answer
+    liveness: LivenessAnswer
+
+
+class EndpointList(Stamped, frozen=True):
+    endpoints: list[EndpointAnswer]
+    next_cursor: str | None
+
+
+async def endpoint_answer(view: View, key: str) -> EndpointAnswer | None:
+    """By id."""
+    answers = await _answers(view, [key])
+    return answers[0] if answers else None
+
+
+async def endpoint_list(
+    view: View,
+    *,
+    q: str | None = None,
+    network: str | None = None,
+    verdict: str | None = None,
+    cursor: str | None = None,
+    limit: int = PAGE_SIZE,
+) -> EndpointList:
+    """In the order of their ids, which new evidence never changes."""
+    tests = [("key > ?", clean(cursor or "", 64))]
+    for word in clean(q or "", MAX_QUERY_CHARS).lower().split()[:MAX_QUERY_WORDS]:
+        tests.append(("words LIKE ? ESCAPE '!'", _containing(word)))
+    if network:
+        wanted = normalise_network(clean(network, MAX_QUERY_CHARS))
+        tests.append(("networks LIKE ? ESCAPE '!'", _containing(f"\n{wanted}\n")))
+    if verdict:
+        tests.append(("verdict = ?", verdict))
+    rows = await view.select(
+        f"SELECT key FROM {view.table(ENDPOINTS)} WHERE {' AND '.join(sql for sql, _ in tests)}"
+        " ORDER BY key LIMIT ?",
+        (*(value for _, value in tests), limit + 1),
+    )
+    keys = [key for (key,) in rows[:limit]]
+    return EndpointList(
+        endpoints=await _answers(view, keys),
+        next_cursor=keys[-1] if len(rows) > limit else None,
+        **stamp(view),
+    )
+
+
+def _containing(text: str) -> str:
+    return "%" + text.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+
+
+async def _answers(view: View, keys: list[str]) -> list[EndpointAnswer]:
+    endpoints = (await view.get_many(ENDPOINTS, keys)).values()
+    exclusions = await view.get_many(EXCLUSIONS, {host_of(e.url) for e in endpoints})
+    return [_answer(view, endpoint, exclusions) for endpoint in endpoints]
+
+
+def _answer(view: View, endpoint: Endpoint, exclusions: Mapping[str, Exclusion]) -> EndpointAnswer:
+    listing, excluded = endpoint.listing, exclusions.get(host_of(endpoint.url))
+    return EndpointAnswer(
+        id=endpoint_id(endpoint.url),
+        url=endpoint.url,
+        name=name_of(endpoint),
+        description=listing.description if listing else "",
+        method=listing.method if listing else None,
+        capability=endpoint.capability,
+        listed=endpoint.listed,
+        first_seen_at=to_iso(endpoint.first_seen_at),
+        delisted_at=iso_or_null(endpoint.delisted_at),
+        excluded=ExclusionAnswer(
+            reason=excluded.reason, since=to_iso(excluded.at), seq=excluded.seq
+        )
+        if excluded
+        else None,
+        sources=[
+            SourceAnswer(source=s.source, seq=s.seq, missed_syncs=s.misses)
+            for s in endpoint.sources
+        ],
+        networks=endpoint.networks,
+        offers=[offer_answer(offer) for offer in endpoint.offers],
+        l0=l0_answer(endpoint),
+        liveness=liveness_answer(endpoint, view.as_of),
+        **stamp(view),
+    )
+
+
+def name_of(endpoint: Endpoint) -> str:
+    """Most listings give no name, and their host stands in for it."""
+    return (listing.name if (listing := endpoint.listing) else "") or host_of(endpoint.url)
+
+
+def offer_answer(offer: Offer) -> OfferAnswer:
+    return OfferAnswer(
+        scheme=offer.scheme,
+        network=offer.network,
+        asset=offer.asset,
+        amount=offer.amount,
+        pay_to=offer.pay_to,
+    )
+
+
+def l0_answer(endpoint: Endpoint) -> L0Answer:
+    published, latest = published_l0(endpoint.probes), None
+    if endpoint.probes:
+        newest = endpoint.probes[-1]
+        latest = LatestProbe(
+            verdict=newest.verdict,
+            reason=newest.reason,
+            observed_at=to_iso(newest.at),
+            vantage=newest.vantage,
+            seq=newest.seq,
+        )
+    basis = published.basis
+    return L0Answer(
+        verdict=published.verdict,
+        reason=basis.reason if basis else None,
+        notes=list(basis.notes) if basis else [],
+        seq=basis.seq if basis else None,
+        awaiting_retry=published.retry_at is not None,
+        latest=latest,
+    )
+
+
+def liveness_answer(endpoint: Endpoint, as_of: int) -> LivenessAnswer:
+    if (live := endpoint.liveness(as_of)) is None:
+        return LivenessAnswer()
+    return LivenessAnswer(
+        score=live.score,
+        p50=live.p50_ms,
+        p95=live.p95_ms,
+        success_rate=ratio(live.successes, live.samples),
+        samples=live.samples,
+    )

@@ -1,0 +1,107 @@
+"""The state of the whole catalog, in all and by chain."""
+
+from collections import Counter, defaultdict
+
+from ledger.days import DAY_MS
+from projections.answers.stamp import Part, Stamped, stamp
+from projections.folds.endpoints import ENDPOINTS
+from projections.folds.probe_hours import PROBE_HOURS, hour_key
+from projections.rules import liveness
+from projections.rules.networks import network_name
+from projections.rules.rounding import ratio
+from projections.store.view import View
+
+
+class EndpointCounts(Part, frozen=True):
+    tracked: int
+    listed: int
+
+
+class Verdicts(Part, frozen=True):
+    """Published L0 verdicts of listed endpoints. Rates are shares of all of them."""
+
+    counts: dict[str, int]
+    rates: dict[str, float | None]
+
+
+class Coverage(Part, frozen=True):
+    """The listed endpoints that we really sampled within the window."""
+
+    window_days: int
+    sampled: int
+    rate: float | None
+
+
+class ChainState(Part, frozen=True):
+    network: str
+    name: str
+    endpoints: EndpointCounts
+    l0: Verdicts
+    coverage: Coverage
+
+
+class ObservatoryState(Stamped, frozen=True):
+    endpoints: EndpointCounts
+    l0: Verdicts
+    reasons: dict[str, int]
+    coverage: Coverage
+    by_chain: list[ChainState]  # an endpoint counts under each chain that it offers
+
+
+async def observatory_state(view: View) -> ObservatoryState:
+    groups = await view.select(
+        f"SELECT networks, listed, verdict, reason, covered, COUNT(*) FROM {view.table(ENDPOINTS)}"
+        " GROUP BY networks, listed, verdict, reason, covered"
+    )
+    total: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
+    chains: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for networks, listed, verdict, reason, covered, count in groups:
+        tally = {"tracked": count}
+        if listed:
+            tally |= {"listed": count, verdict: count, "sampled": count * covered}
+            if verdict != "pass":
+                reasons[reason or "not_probed"] += count
+        total.update(tally)
+        for network in filter(None, networks.split("\n")):
+            chains[network].update(tally)
+    return ObservatoryState(
+        endpoints=_counts(total),
+        l0=_verdicts(total),
+        reasons=dict(sorted(reasons.items(), key=lambda item: (-item[1], item[0]))),
+        coverage=_coverage(total),
+        by_chain=[
+            ChainState(
+                network=network,
+                name=network_name(network),
+                endpoints=_counts(chain),
+                l0=_verdicts(chain),
+                coverage=_coverage(chain),
+            )
+            for network, chain in sorted(chains.items(), key=lambda c: (-c[1]["listed"], c[0]))
+        ],
+        **stamp(view),
+    )
+
+
+async def probes_in_last_day(view: View) -> int:
+    """Over this clock hour and the 23 before it."""
+    hours = await view.scan(PROBE_HOURS, after=hour_key(view.as_of - DAY_MS))
+    return sum(hour.total for hour in hours.values())
+
+
+def _counts(tally: Counter[str]) -> EndpointCounts:
+    return EndpointCounts(tracked=tally["tracked"], listed=tally["listed"])
+
+
+def _verdicts(tally: Counter[str]) -> Verdicts:
+    counts = {verdict: tally[verdict] for verdict in ("pass", "fail", "unverified")}
+    return Verdicts(counts=counts, rates={v: ratio(n, tally["listed"]) for v, n in counts.items()})
+
+
+def _coverage(tally: Counter[str]) -> Coverage:
+    return Coverage(
+        window_days=liveness.WINDOW_MS // DAY_MS,
+        sampled=tally["sampled"],
+        rate=ratio(tally["sampled"], tally["listed"]),
+    )

@@ -1,0 +1,215 @@
+"""All that is known of one endpoint: who lists it, and what its recent probes found."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ledger.entries import Entry
+from ledger.events.base import EndpointEvent, Value
+from ledger.events.catalog import EndpointDelisted, EndpointMissed, Listing, ListingEvent, Offer
+from ledger.events.probes import EndpointProbed
+from projections.folds.base import NEVER, Columns, Fold
+from projections.rules import liveness as live
+from projections.rules.capability import capability_of
+from projections.rules.l0 import BLIND_REASONS, Probe, published_l0
+from projections.rules.urls import endpoint_id, host_of, is_template, split_url
+
+
+class Sourced(Value, frozen=True, array_like=True):
+    """One source's listing, and how long that source has missed it."""
+
+    source: str
+    seq: int
+    listing: Listing
+    raw: str
+    calls_30d: str | None
+    misses: int = 0
+    first_missed_at: int = 0
+    last_missed_at: int = 0
+
+
+class Endpoint(Value, frozen=True, array_like=True):
+    url: str
+    first_seen_at: int
+    sources: tuple[Sourced, ...] = ()
+    delisted_at: int | None = None
+    probes: tuple[Probe, ...] = ()  # oldest first
+    swept_at: int | None = None  # the last full probe that was not blind
+    live_offers: tuple[Offer, ...] = ()  # of the newest challenge that passed
+
+    @property
+    def listed(self) -> bool:
+        return bool(self.sources) and self.delisted_at is None
+
+    @property
+    def best_source(self) -> Sourced | None:
+        """Still listing it, then saying how to call it, then the newest."""
+        return max(
+            self.sources,
+            key=lambda s: (not s.misses, s.listing.method is not None, s.seq),
+            default=None,
+        )
+
+    @property
+    def listing(self) -> Listing | None:
+        return best.listing if (best := self.best_source) else None
+
+    @property
+    def offers(self) -> tuple[Offer, ...]:
+        """What the seller asked for itself, else what the catalog says."""
+        return self.live_offers or (listing.offers if (listing := self.listing) else ())
+
+    @property
+    def networks(self) -> list[str]:
+        return list(dict.fromkeys(offer.network for offer in self.offers))
+
+    @property
+    def capability(self) -> str:
+        texts = (listing.name, listing.description) if (listing := self.listing) else ()
+        return capability_of(split_url(self.url)[1], *texts)
+
+    def sampled(self, as_of: int) -> list[Probe]:
+        """The probes whose samples count at this time."""
+        start = as_of - live.WINDOW_MS
+        return [p for p in self.probes if p.at > start and (p.latencies_us or p.failures)]
+
+    def liveness(self, as_of: int) -> live.Liveness | None:
+        return liveness_of(self.sampled(as_of))
+
+
+def liveness_of(probes: list[Probe]) -> live.Liveness | None:
+    latencies = [latency for probe in probes for latency in probe.latencies_us]
+    return live.liveness(latencies, sum([probe.failures for probe in probes]))
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    return (endpoint_id(entry.event.url),) if isinstance(entry.event, EndpointEvent) else ()
+
+
+def _apply(endpoint: Endpoint | None, entry: Entry, _: str) -> Endpoint | None:
+    event = entry.event
+    if not isinstance(event, EndpointEvent):
+        return endpoint
+    endpoint = endpoint or Endpoint(event.url, entry.at)
+    match event:
+        case EndpointProbed():
+            return _probed(endpoint, entry, event)
+        case ListingEvent():
+            others = [s for s in endpoint.sources if s.source != event.source]
+            sourced = Sourced(event.source, entry.seq, event.listing, event.raw, event.calls_30d)
+            return replace(endpoint, sources=(*others, sourced), delisted_at=None)
+        case EndpointMissed():
+            sources = [
+                missed(s, event) if s.source == event.source else s for s in endpoint.sources
+            ]
+            return replace(endpoint, sources=tuple(sources))
+        case EndpointDelisted():
+            return replace(endpoint, delisted_at=event.observed_at)
+    return endpoint
+
+
+def missed(sourced: Sourced, event: EndpointMissed) -> Sourced:
+    return replace(
+        sourced,
+        misses=sourced.misses + 1,
+        first_missed_at=sourced.first_missed_at if sourced.misses else event.observed_at,
+        last_missed_at=event.observed_at,
+    )
+
+
+def _probed(endpoint: Endpoint, entry: Entry, event: EndpointProbed) -> Endpoint:
+    latencies, failures, l0 = [], 0, event.l0
+    for sample in event.samples:
+        if sample.status in live.ALIVE_STATUSES and sample.latency_us is not None:
+            latencies.append(sample.latency_us)
+        elif sample.fault == "seller":
+            failures += 1
+    at = min(event.observed_at, entry.at)  # nothing is observed after it was recorded
+    probe = Probe(
+        entry.seq, at, event.vantage, l0.verdict, l0.reason, l0.notes, tuple(latencies), failures
+    )
+    probes = [*endpoint.probes, probe]
+    if len(probes) > 1 and probes[-2].at > at:
+        probes.sort(key=lambda p: p.at)
+    swept = event.samples and l0.reason not in BLIND_REASONS
+    return replace(
+        endpoint,
+        probes=_still_needed(probes, entry.at),
+        swept_at=max(at, endpoint.swept_at or 0) if swept else endpoint.swept_at,
+        live_offers=l0.offers
+        if l0.verdict == "pass" and probes[-1] is probe
+        else endpoint.live_offers,
+    )
+
+
+def _still_needed(probes: list[Probe], now: int) -> tuple[Probe, ...]:
+    """The window, and the two sightings before it on which a verdict may still rest."""
+    start = now - live.WINDOW_MS
+    if probes[0].at > start:
+        return tuple(probes)
+    before = [p for p in probes if p.at <= start and p.reason not in BLIND_REASONS]
+    return (*before[-2:], *[p for p in probes if p.at > start])
+
+
+class EndpointColumns(Columns, frozen=True):
+    url: str
+    host: str
+    route: str  # origin and path, for look-ups that ignore the query
+    template: str | None  # the same, where it has placeholders
+    words: str
+    listed: int
+    networks: str  # each between line breaks, which no name holds
+    capability: str
+    verdict: str
+    reason: str | None
+    ranking: str | None  # sorts best first; null for the unranked
+    probed_at: int | None
+    swept_at: int | None
+    retry_at: int | None
+    covered: int  # has samples in the window
+
+
+def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
+    url, listing = endpoint.url, endpoint.listing
+    origin, path = split_url(url)
+    template = (listing and listing.route_template) or (path if is_template(path) else None)
+    sampled, l0 = endpoint.sampled(as_of), published_l0(endpoint.probes)
+    score = liveness_of(sampled)
+    return EndpointColumns(
+        until=sampled[0].at + live.WINDOW_MS if sampled else NEVER,
+        url=url,
+        host=host_of(url),
+        route=origin + path,
+        template=origin + template if template else None,
+        words=(f"{url} {listing.name} {listing.description}" if listing else url).lower(),
+        listed=int(endpoint.listed),
+        networks="\n".join(["", *sorted(endpoint.networks), ""]),
+        capability=endpoint.capability,
+        verdict=l0.verdict,
+        reason=l0.basis.reason if l0.basis else None,
+        ranking=_ranking(score, url) if score and endpoint.listed else None,
+        probed_at=endpoint.probes[-1].at if endpoint.probes else None,
+        swept_at=endpoint.swept_at,
+        retry_at=l0.retry_at,
+        covered=int(score is not None),
+    )
+
+
+def _ranking(score: live.Liveness, url: str) -> str:
+    """Higher score, then lower median latency, then id."""
+    p50 = 999_999 if score.p50_ms is None else min(score.p50_ms, 999_999)
+    return f"{100 - score.score:02}{p50:06}{endpoint_id(url)}"
+
+
+ENDPOINTS = Fold(
+    name="endpoints",
+    version=1,
+    state=Endpoint,
+    events=(EndpointEvent,),
+    keys=_keys,
+    apply=_apply,
+    columns=EndpointColumns,
+    derive=_derive,
+    indexes=("route", "template", "ranking"),
+    history=True,
+)

@@ -1,0 +1,26 @@
+"""Hosts whose owners asked not to be probed."""
+
+from collections.abc import Iterable
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.core import HostExcluded, HostIncluded
+from projections.folds.base import Fold
+
+
+class Exclusion(Value, frozen=True):
+    seq: int
+    at: int
+    reason: str
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    return (entry.event.host,) if isinstance(entry.event, HostExcluded | HostIncluded) else ()
+
+
+def _apply(_: Exclusion | None, entry: Entry, host: str) -> Exclusion | None:
+    event = entry.event
+    return Exclusion(entry.seq, entry.at, event.reason) if isinstance(event, HostExcluded) else None
+
+
+EXCLUSIONS = Fold("exclusions", 1, Exclusion, (HostExcluded, HostIncluded), _keys, _apply)

@@ -1,0 +1,69 @@
+"""Networks as CAIP-2 ids, and addresses as each chain compares them."""
+
+import re
+
+BASE = "eip155:8453"
+SOLANA = "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp"
+BASE_USDC = "0x833589fcd6edb6e08f4c7c32d4f71b54bda02913"
+
+NETWORK_IDS = {
+    "abstract": "eip155:2741",
+    "abstract-testnet": "eip155:11124",
+    "arbitrum": "eip155:42161",
+    "arbitrum-sepolia": "eip155:421614",
+    "avalanche": "eip155:43114",
+    "avalanche-fuji": "eip155:43113",
+    "base": BASE,
+    "base-sepolia": "eip155:84532",
+    "bsc": "eip155:56",
+    "celo": "eip155:42220",
+    "ethereum": "eip155:1",
+    "iotex": "eip155:4689",
+    "monad": "eip155:143",
+    "optimism": "eip155:10",
+    "optimism-sepolia": "eip155:11155420",
+    "peaq": "eip155:3338",
+    "polygon": "eip155:137",
+    "polygon-amoy": "eip155:80002",
+    "sei": "eip155:1329",
+    "sei-testnet": "eip155:1328",
+    "sepolia": "eip155:11155111",
+    "solana": SOLANA,
+    "solana-devnet": "solana:EtWTRABZaYq6iMfeYKouRu166VU2xqa1",
+    "solana-testnet": "solana:4uhcVJyU9pJkvQyS88uRDiswHXSCkY3z",
+    "xlayer": "eip155:196",
+}
+_ALIASES = {
+    "arbitrum-one": "arbitrum",
+    "bnb": "bsc",
+    "ethereum-sepolia": "sepolia",
+    "x-layer": "xlayer",
+}
+_NAMES = {caip2: name for name, caip2 in NETWORK_IDS.items()}
+_BY_LOWER_ID = {caip2.lower(): caip2 for caip2 in _NAMES}
+_EVM_ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{40}")
+
+
+def normalise_network(spelling: str) -> str:
+    """An unknown network keeps its name."""
+    spelling = spelling.strip()
+    lower = spelling.lower()
+    if lower in _BY_LOWER_ID or re.fullmatch(r"eip155:[0-9]+", lower):
+        return _BY_LOWER_ID.get(lower, lower)
+    name = re.sub(r"[\s_:]+", "-", lower).removesuffix("-beta").removesuffix("-mainnet")
+    return NETWORK_IDS.get(_ALIASES.get(name, name), spelling if ":" in spelling else lower)
+
+
+def network_name(network: str) -> str:
+    """The short name that people know, where there is one."""
+    return _NAMES.get(network, network)
+
+
+def is_evm_address(text: str) -> bool:
+    return _EVM_ADDRESS.fullmatch(text) is not None
+
+
+def normalise_address(address: str, network: str) -> str:
+    """Only EVM addresses are case-insensitive: lowering a base58 one names another account."""
+    evm = not network.startswith("solana") and is_evm_address(address)
+    return address.lower() if evm else address

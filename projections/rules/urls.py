@@ -1,0 +1,82 @@
+"""What makes two spellings of a URL the same endpoint."""
+
+import re
+from hashlib import sha256
+from urllib.parse import urlsplit
+
+from ledger.errors import UsageError
+from ledger.text import clean, is_clean
+
+MAX_URL_CHARS = 2048
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_HOST = re.compile(r"[^\s/\\?#@%<>^|\"'`{}*,;]+")
+_PLACEHOLDER = re.compile(
+    r"^(?::|%3A)[a-z_]\w*\??$|(?:\{|%7B)[^/]+?(?:\}|%7D)|^(?:\[|%5B).+(?:\]|%5D)$"
+    r"|^(?:<|%3C).+(?:>|%3E)$|^\*$",
+    re.IGNORECASE,
+)
+
+
+class BadUrl(UsageError):
+    def __init__(self, url: str, reason: str) -> None:
+        super().__init__(f"{clean(url, 120)!r} is not an endpoint URL: {reason}.")
+        self.reason = reason
+
+
+def normalise_url(url: str) -> str:
+    """Scheme and host in lower case, with no default port, user info or fragment."""
+    url = url.strip()
+    if len(url) > MAX_URL_CHARS:
+        raise BadUrl(url, f"it is longer than {MAX_URL_CHARS:,} characters")
+    if not is_clean(url):
+        raise BadUrl(url, "it holds a control character")
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        raise BadUrl(url, "its host or port is malformed") from None
+    if parts.scheme not in _DEFAULT_PORTS:
+        raise BadUrl(url, "it does not begin with http:// or https://")
+    if not host or not _HOST.fullmatch(host):
+        raise BadUrl(url, "it names no valid host")
+    authority = f"[{host}]" if ":" in host else host
+    if port not in (None, _DEFAULT_PORTS[parts.scheme]):
+        authority += f":{port}"
+    return f"{parts.scheme}://{authority}{parts.path}{'?' if parts.query else ''}{parts.query}"
+
+
+def endpoint_id(url: str) -> str:
+    """Of a normalised URL."""
+    return sha256(url.encode()).hexdigest()[:32]
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """The origin and path of a normalised URL."""
+    scheme, _, rest = url.partition("?")[0].partition("://")
+    authority, _, path = rest.partition("/")
+    return f"{scheme}://{authority}", f"/{path}"
+
+
+def host_of(url: str) -> str:
+    """Of a normalised URL. A final dot names the same host."""
+    authority = split_url(url)[0].partition("://")[2]
+    if authority.startswith("["):
+        return authority[1:].partition("]")[0]
+    return authority.partition(":")[0].rstrip(".")
+
+
+def is_placeholder(segment: str) -> bool:
+    """True for `:id`, `{id}` and their kin, and false for a literal such as `qrn:agent:1`."""
+    return _PLACEHOLDER.search(segment) is not None
+
+
+def is_template(path: str) -> bool:
+    return any(map(is_placeholder, path.split("/")))
+
+
+def fits_template(path: str, template: str) -> bool:
+    given, wanted = path.split("/"), template.split("/")
+    return len(given) == len(wanted) and all(
+        segment == pattern or (segment != "" and is_placeholder(pattern))
+        for segment, pattern in zip(given, wanted, strict=True)
+    )

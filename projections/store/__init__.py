@@ -1,0 +1,1 @@
+"""Runs the folds and keeps their state in a database that can be thrown away."""

@@ -1,0 +1,129 @@
+"""A build is one full set of projection tables, exactly as of its position.
+
+A rebuild fills a second build beside the live one, and one commit swaps them.
+"""
+
+import secrets
+from functools import cache
+from hashlib import sha256
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from ledger.storage.database import Reader, Transaction
+from projections.folds import all_folds
+from projections.folds.base import Fold
+
+HISTORY_SPAN_BITS = 18
+"""History is grouped by spans of seq, so that inserts stay within one small part of its index."""
+
+BUILDS_TABLE = (
+    "CREATE TABLE IF NOT EXISTS builds (name TEXT PRIMARY KEY, layout TEXT NOT NULL,"
+    " live INTEGER NOT NULL, size INTEGER NOT NULL, last_hash BLOB NOT NULL,"
+    " last_at INTEGER NOT NULL, as_of INTEGER NOT NULL, rules_version INTEGER NOT NULL)"
+)
+
+
+class Position(NamedTuple):
+    """What a build's tables follow from: the first `size` entries, a time and a rules version."""
+
+    size: int = 0
+    last_hash: bytes = b""
+    last_at: int = 0
+    as_of: int = 0
+    rules_version: int = 0
+
+
+class Build(NamedTuple):
+    name: str
+    position: Position
+
+    def states(self, fold: Fold[Any]) -> str:
+        return f"{self.name}_{fold.name}"
+
+    def rows(self, fold: Fold[Any]) -> str:
+        return f"{self.name}_{fold.name}_rows"
+
+    def history(self, fold: Fold[Any]) -> str:
+        return f"{self.name}_{fold.name}_history"
+
+
+@cache
+def layout() -> str:
+    """Changes with any fold's version or shape, which calls for a new build."""
+    folds = all_folds()
+    shapes = msgspec.json.schema_components([t for f in folds for t in (f.state, f.columns) if t])
+    described = [[(f.name, f.version, f.indexes, f.history) for f in folds], shapes]
+    return sha256(msgspec.json.encode(described)).hexdigest()[:16]
+
+
+def column_names(fold: Fold[Any]) -> tuple[str, ...]:
+    return fold.columns.__struct_fields__ if fold.columns else ()
+
+
+async def find_live(reader: Reader) -> Build | None:
+    rows = await reader.fetch(
+        "SELECT name, size, last_hash, last_at, as_of, rules_version FROM builds"
+        " WHERE live = 1 AND layout = ?",
+        (layout(),),
+    )
+    return Build(rows[0][0], Position(*rows[0][1:])) if rows else None
+
+
+async def create(transaction: Transaction) -> Build:
+    build = Build(f"b{secrets.token_hex(4)}", Position())
+    await transaction.execute(
+        "INSERT INTO builds VALUES (?, ?, 0, ?, ?, ?, ?, ?)",
+        (build.name, layout(), *build.position),
+    )
+    for fold in all_folds():
+        await transaction.execute(
+            f"CREATE TABLE {build.states(fold)} (key TEXT PRIMARY KEY, state BLOB NOT NULL)"
+        )
+        if fold.columns:
+            columns = ", ".join(
+                f"{field.name} {_sql_type(field.type)}"
+                for field in msgspec.structs.fields(fold.columns)
+            )
+            await transaction.execute(
+                f"CREATE TABLE {build.rows(fold)} (key TEXT PRIMARY KEY, since INTEGER, {columns})"
+            )
+        if fold.history:
+            await transaction.execute(
+                f"CREATE TABLE {build.history(fold)} (span INTEGER, key TEXT, seq INTEGER,"
+                " PRIMARY KEY (span, key, seq)) WITHOUT ROWID"
+            )
+    return build
+
+
+def _sql_type(kind: Any) -> str:
+    return "TEXT" if str in (kind, *get_args(kind)) else "INTEGER"
+
+
+async def save_position(transaction: Transaction, build: Build) -> None:
+    await transaction.execute(
+        "UPDATE builds SET size = ?, last_hash = ?, last_at = ?, as_of = ?, rules_version = ?"
+        " WHERE name = ?",
+        (*build.position, build.name),
+    )
+
+
+async def add_indexes(transaction: Transaction, build: Build) -> None:
+    """Last, since filling a table is quicker without them."""
+    for fold in all_folds():
+        table = build.rows(fold)
+        for number, columns in enumerate(("until", *fold.indexes) if fold.columns else ()):
+            await transaction.execute(
+                f"CREATE INDEX IF NOT EXISTS {table}_{number} ON {table} ({columns})"
+            )
+
+
+async def make_live(transaction: Transaction, build: Build) -> None:
+    """Drops every other build, also those that an interrupted rebuild left."""
+    others = await transaction.fetch("SELECT name FROM builds WHERE name <> ?", (build.name,))
+    prefixes = tuple(f"{name}_" for (name,) in others)
+    for table in await transaction.tables():
+        if table.startswith(prefixes):
+            await transaction.execute(f"DROP TABLE {table}")
+    await transaction.execute("DELETE FROM builds WHERE name <> ?", (build.name,))
+    await transaction.execute("UPDATE builds SET live = 1")

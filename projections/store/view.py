@@ -1,0 +1,94 @@
+"""A consistent read of the projections: everything in it follows from one position."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from typing import Any
+
+from ledger.errors import ProbelogError
+from ledger.storage.database import Database, Params, Reader, Row, marks
+from projections.folds.base import Fold, State
+from projections.store import builds
+from projections.store.builds import HISTORY_SPAN_BITS, Build
+from projections.store.states import read_states, state_decoder
+
+_LAST_KEY = "\U0010ffff"
+
+
+class NotReady(ProbelogError):
+    """No build is live yet."""
+
+
+class View:
+    def __init__(self, reader: Reader, build: Build) -> None:
+        self._reader = reader
+        self._build = build
+        self.size = build.position.size
+        self.as_of = build.position.as_of
+        self.rules_version = build.position.rules_version
+
+    async def get(self, fold: Fold[State], key: str) -> State | None:
+        return (await self.get_many(fold, [key])).get(key)
+
+    async def get_many(self, fold: Fold[State], keys: Collection[str]) -> dict[str, State]:
+        """Those that exist, in the order asked for."""
+        found, decode = (
+            await read_states(self._reader, self._build, fold, keys),
+            state_decoder(fold),
+        )
+        return {key: decode(found[key]) for key in keys if key in found}
+
+    async def scan(
+        self,
+        fold: Fold[State],
+        *,
+        after: str = "",
+        before: str = _LAST_KEY,
+        limit: int = 2**31 - 1,
+        descending: bool = False,
+    ) -> dict[str, State]:
+        """States in the order of their keys."""
+        rows = await self._reader.fetch(
+            f"SELECT key, state FROM {self._build.states(fold)} WHERE key > ? AND key < ?"
+            f" ORDER BY key {'DESC' if descending else 'ASC'} LIMIT ?",
+            (after, before, limit),
+        )
+        decode = state_decoder(fold)
+        return {key: decode(state) for key, state in rows}
+
+    def table(self, fold: Fold[Any]) -> str:
+        """The name to use in `select` for a fold's `key` and columns."""
+        return self._build.rows(fold)
+
+    async def select(self, sql: str, params: Params = ()) -> list[Row]:
+        return await self._reader.fetch(sql, params)
+
+    async def history(
+        self,
+        fold: Fold[Any],
+        key: str,
+        *,
+        after: int = -1,
+        before: int | None = None,
+        limit: int,
+        newest: bool = False,
+    ) -> list[int]:
+        """The seqs of the entries that touched a key."""
+        before = self.size if before is None else min(before, self.size)
+        spans = range(max(after, 0) >> HISTORY_SPAN_BITS, (before >> HISTORY_SPAN_BITS) + 1)
+        if not spans:
+            return []
+        order = "DESC" if newest else "ASC"
+        rows = await self._reader.fetch(
+            f"SELECT seq FROM {self._build.history(fold)} WHERE span IN ({marks(len(spans))})"
+            f" AND key = ? AND seq > ? AND seq < ? ORDER BY span {order}, seq {order} LIMIT ?",
+            (*spans, key, after, before, limit),
+        )
+        return [seq for (seq,) in rows]
+
+
+@asynccontextmanager
+async def open_view(database: Database, build: Build | None = None) -> AsyncIterator[View]:
+    async with database.read() as snapshot:
+        if not (build := build or await builds.find_live(snapshot)):
+            raise NotReady("The projections are being rebuilt from the ledger. Try again shortly.")
+        yield View(snapshot, build)
