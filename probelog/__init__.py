@@ -1,0 +1,1 @@
+"""The command line, settings, scheduling, the audit, and the wiring between packages."""

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.deployments import FakeClock, new_deployment
+
 ROOT = Path(__file__).parent.parent
 OFFLINE = ROOT / "tests" / "offline"
 
@@ -24,3 +26,14 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real data is not beside this checkout, in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+async def deployment(tmp_path, clock):
+    async with new_deployment(tmp_path / "data", clock=clock) as opened:
+        yield opened

@@ -1,4 +1,4 @@
-"""Refuses every look-up and connection beyond loopback, in the suite and in each Python it starts."""
+"""Refuses look-ups and connections beyond loopback, in the suite and each Python it starts."""
 
 import ipaddress
 import sys

@@ -1,0 +1,81 @@
+"""The `probelog` command: which commands exist, and how errors become sentences and exit codes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError
+
+from ledger.errors import ProbelogError, TooOld, UsageError
+from probelog.logs import configure_logs
+from probelog.terminal import report
+
+EXIT_FAILED = 1
+EXIT_USAGE = 2
+EXIT_UNABLE = 3
+EXIT_INTERRUPTED = 130
+
+# Each is the function or App of that name in its own module of probelog.commands.
+COMMANDS = {
+    "init": "Begin a ledger: keys, entry 0 and a settings file.",
+    "catalog": "Read discovery listings.",
+    "probe": "Probe endpoints without paying.",
+    "anchor": "Seal finished days, submit them to calendars and upgrade their proofs.",
+    "serve": "Run the API and the scheduled work.",
+    "show": "Show one endpoint.",
+    "events": "Print raw entries, one a line.",
+    "status": "Report health.",
+    "export": "Write or update a static copy of the log.",
+    "audit": "Check a log and recompute what it publishes, trusting nothing.",
+    "rebuild": "Replay the projections from entry 0.",
+    "exclude": "Stop probing a host whose owner asked.",
+    "confirm-clock": "Confirm the clock after more than 7 days without an entry.",
+    "demo": "Live through simulated days in the sandbox, audit them, then serve.",
+}
+
+
+def build_app() -> App:
+    app = App(name="probelog", help="An evidence ledger for the x402 economy.")
+    for order, (name, summary) in enumerate(COMMANDS.items()):
+        module = name.replace("-", "_")
+        app.command(f"probelog.commands.{module}:{module}", name=name, help=summary, sort_key=order)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """A command returns its exit code, or None for 0."""
+    configure_logs()
+    try:
+        code = build_app()(
+            arguments, print_error=False, exit_on_error=False, result_action="return_value"
+        )
+    except CycloptsError as error:
+        return _fail(arguments, f"{error} See --help.", EXIT_USAGE)
+    except UsageError as error:
+        return _fail(arguments, str(error), EXIT_USAGE)
+    except TooOld as error:
+        return _fail(arguments, str(error), EXIT_UNABLE)
+    except ProbelogError as error:
+        return _fail(arguments, str(error), EXIT_FAILED)
+    except BrokenPipeError:  # a reader such as `head` has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(arguments, f"{where}{error.strerror or error}.", EXIT_FAILED)
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    return code if isinstance(code, int) else 0
+
+
+def _fail(arguments: Sequence[str], reason: str, code: int) -> int:
+    print(f"probelog: {reason}", file=sys.stderr)
+    if "--json" in arguments:
+        error = "usage" if code == EXIT_USAGE else "failed"
+        report({"error": error, "reason": reason.encode(errors="replace").decode()}, "", json=True)
+    return code
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))

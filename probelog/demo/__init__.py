@@ -1,0 +1,1 @@
+"""The real jobs, run against the sandbox. Nothing else in the product imports the sandbox."""

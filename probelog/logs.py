@@ -1,0 +1,22 @@
+"""Logs go to stderr: readable on a terminal, JSON lines anywhere else."""
+
+import logging
+import sys
+
+import structlog
+
+
+def configure_logs(level: int = logging.INFO) -> None:
+    readable = [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+    lines = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            *(readable if sys.stderr.isatty() else lines),  # type: ignore[list-item]
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        # A progress bar swaps sys.stderr while it runs, so look it up for each line.
+        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+    )

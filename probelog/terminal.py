@@ -1,0 +1,39 @@
+"""The options that commands share, and how they print."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+
+DEFAULT_DATA = Path("probelog-data")
+
+Data = Annotated[Path, Parameter(env_var="PROBELOG_DATA", help="The data folder.")]
+Json = Annotated[bool, Parameter(negative=(), help="Print one JSON document.")]
+Flag = Annotated[bool, Parameter(negative=())]
+
+
+def report(document: object, text: str, *, json: bool) -> None:
+    """A command's result, on stdout."""
+    print(msgspec.json.encode(document).decode() if json else text, flush=True)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of (done, total). The bar is on stderr, and only on a terminal."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns,
+        console=Console(stderr=True),
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=False,
+        transient=True,
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
