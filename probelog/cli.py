@@ -21,6 +21,8 @@ COMMANDS = {
     "init": "Begin a ledger: keys, entry 0 and a settings file.",
     "catalog": "Read discovery listings.",
     "probe": "Probe endpoints without paying.",
+    "buy": "Buy from endpoints, within the budget.",
+    "reconcile": "Resolve open payments on chain.",
     "anchor": "Seal finished days, submit them to calendars and upgrade their proofs.",
     "serve": "Run the API and the scheduled work.",
     "show": "Show one endpoint.",
@@ -30,8 +32,17 @@ COMMANDS = {
     "audit": "Check a log and recompute what it publishes, trusting nothing.",
     "rebuild": "Replay the projections from entry 0.",
     "exclude": "Stop probing a host whose owner asked.",
+    "template": "Manage the templates that say what to buy and what to expect.",
+    "keys": "Manage customers' API keys.",
+    "sanctions": "Load a sanctions list.",
+    "benchmark": "Load and score labelled addresses.",
+    "disputes": "List and answer disputes.",
+    "correct": "Retract or re-evaluate evidence, in public.",
+    "override": "Put a wallet on the network-wide blacklist, or take it off.",
+    "redact": "Erase a blob. No score changes.",
     "confirm-clock": "Confirm the clock after more than 7 days without an entry.",
     "demo": "Live through simulated days in the sandbox, audit them, then serve.",
+    "sandbox": "Run the sandbox alone, on loopback.",
 }
 
 

@@ -14,7 +14,7 @@ def configure_logs(level: int = logging.INFO) -> None:
             structlog.contextvars.merge_contextvars,
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
-            *(readable if sys.stderr.isatty() else lines),  # type: ignore[list-item]
+            *(readable if sys.stderr.isatty() else lines),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         # A progress bar swaps sys.stderr while it runs, so look it up for each line.

@@ -7,10 +7,16 @@ from pathlib import Path
 import msgspec
 
 from anchoring.settings import AnchoringSettings
+from api.accounts.settings import AccountSettings
+from api.selling.settings import SellingSettings
 from api.settings import ApiSettings
 from ledger.config import Section
 from ledger.errors import UsageError
+from probers.buying.settings import BuyingSettings
+from probers.chain.settings import ChainSettings
+from probers.checking.settings import JudgeSettings
 from probers.settings import CatalogSettings, NetworkSettings, ProbingSettings
+from probers.wallets.settings import CounterpartySettings
 
 FILE_NAME = "probelog.toml"
 
@@ -25,6 +31,12 @@ class Settings(Section, frozen=True):
     probing: ProbingSettings = ProbingSettings()
     anchoring: AnchoringSettings = AnchoringSettings()
     api: ApiSettings = ApiSettings()
+    chain: ChainSettings = ChainSettings()
+    buying: BuyingSettings = BuyingSettings()
+    judge: JudgeSettings = JudgeSettings()
+    selling: SellingSettings = SellingSettings()
+    counterparties: CounterpartySettings = CounterpartySettings()
+    accounts: AccountSettings = AccountSettings()
     storage: StorageSettings = StorageSettings()
 
 

@@ -1,0 +1,1 @@
+"""Customers: private data, outside the ledger."""

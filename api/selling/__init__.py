@@ -1,0 +1,1 @@
+"""Selling scores over x402."""

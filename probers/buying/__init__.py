@@ -1,0 +1,1 @@
+"""Buying from sellers, and proving on chain what was paid."""

@@ -1,0 +1,1 @@
+"""Reading wallets and agents."""
