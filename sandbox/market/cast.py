@@ -1,0 +1,67 @@
+"""Paid sellers that, bought daily for 30 days, earn every tier and trends in both directions."""
+
+from sandbox.market import conduct as act
+from sandbox.market.prices import price_feed
+from sandbox.market.shop import Shop, shop
+from sandbox.terms import Json, Terms
+
+DRIFTS_ON_DAY = 16
+RECOVERS_ON_DAY = 12
+NEWCOMER_LISTED_ON_DAY = 20
+WRONG_PRICE_PCT = 15
+
+
+def paid_cast(seed: int = 0) -> dict[str, Shop]:
+    return _honest() | _unreliable(seed)
+
+
+def _honest() -> dict[str, Shop]:
+    search = Terms(
+        "https://api.deepwell.test/search",
+        "Web search with ranked results",
+        amount="5000",
+        example={"q": "tide tables"},
+    )
+    summary = Terms(
+        "https://llm.pithy.test/summary",
+        "LLM inference: a summary of a text",
+        method="POST",
+        amount="10000",
+        example={"text": "The tide comes in twice a day."},
+    )
+    places = Terms("https://geo.waymark.test/place", "Geocoding data for a place", version=1)
+    lookup = Terms("https://dns.rootline.test/lookup", "DNS lookup through a proxy", version=1)
+    captions = Terms("https://api.freshink.test/captions", "Image captions", amount="3000")
+    newcomer = shop(captions, {"caption": "A boat at anchor"})
+    newcomer.unlisted_days = range(NEWCOMER_LISTED_ON_DAY)
+    return {
+        "honest": shop(search, {"results": [{"title": "Tide tables"}], "count": 1}),
+        "honest_example": shop(summary, {"summary": "Tides recur.", "tokens": 3}, "example"),
+        "honest_field_map": shop(places, {"name": "Lisbon", "lat": 38.72}, "field_map"),
+        "honest_undeclared": shop(lookup, {"records": ["192.0.2.1"]}, "none"),
+        "right_price": price_feed(Terms("https://api.truetick.test/price/eth", "ETH price data")),
+        "newcomer": newcomer,
+    }
+
+
+def _unreliable(seed: int) -> dict[str, Shop]:
+    news = Terms("https://api.gusty.test/news", "News search", amount="2000")
+    headlines: Json = {"headlines": ["Harbour reopens"]}
+    flaky = act.one_in(4, seed, act.keeps_the_money(), act.delivers(headlines))
+    weather = Terms("https://api.driftwood.test/forecast", "Weather forecast data", version=1)
+    forecast: Json = {"city": "Lisbon", "tempC": 17.5}
+    reshaped = act.delivers({"location": "Lisbon", "temperature": "17.5 C"})
+    drifting = act.changes_on_day(DRIFTS_ON_DAY, act.delivers(forecast), reshaped)
+    speech = Terms("https://api.secondwind.test/transcript", "Audio transcripts", amount="8000")
+    transcript: Json = {"text": "Good morning.", "seconds": 2}
+    outage = act.never_settles({"error": "overloaded"}, 503)
+    recovering = act.changes_on_day(RECOVERS_ON_DAY, outage, act.delivers(transcript))
+    signals = Terms("https://api.moonsignal.test/signals", "Market signal data", amount="20000")
+    skewed = Terms("https://api.offtick.test/price/eth", "ETH price data", version=1)
+    return {
+        "flaky": shop(news, headlines, conduct=flaky),
+        "drifting": shop(weather, forecast, conduct=drifting),
+        "recovering": shop(speech, transcript, conduct=recovering),
+        "cheating": shop(signals, {"signal": "hold"}, conduct=act.keeps_the_money()),
+        "wrong_price": price_feed(skewed, WRONG_PRICE_PCT),
+    }

@@ -1,0 +1,84 @@
+"""Starts the chain, its JSON-RPC server, the facilitator and the explorer together."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+
+import aiohttp
+
+from sandbox.chain import usdc
+from sandbox.chain.explorer import Explorer
+from sandbox.chain.facilitator import Facilitator
+from sandbox.chain.node import Chain
+from sandbox.chain.pasts import Pasts, write_pasts
+from sandbox.chain.rpc import Rpc
+from sandbox.chain.wallet import Wallet
+from sandbox.market.shop import Shop, shop_from_listing
+from sandbox.market.till import Till
+from sandbox.serving import serve
+from sandbox.web import Seller
+from sandbox.world import World
+
+BUYER = Wallet("buyer")
+DEFAULT_FUNDS = 1000 * usdc.ONE_USDC
+
+
+@dataclass
+class Economy:
+    chain: Chain
+    rpc: Rpc
+    facilitator: Facilitator
+    explorer: Explorer
+    till: Till
+    rpc_url: str
+    facilitator_url: str
+    explorer_url: str
+    """The origin. The API is under /api/v2."""
+    pasts: Pasts | None
+    wallet_key: str = BUYER.key
+    wallet_address: str = BUYER.address
+
+    def sellers(self, shops: Iterable[Shop]) -> list[Seller]:
+        """For `open_world(sellers=...)`, `World.add` or `Web.mount`."""
+        return [x for shop in shops for x in (shop.seller(self.till), *shop.neighbours)]
+
+    def mount(self, world: World, shops: Iterable[Shop]) -> None:
+        """Serve these shops and list them in the catalog."""
+        for seller in self.sellers(shops):
+            world.add(seller)
+
+    def take_payments(self, world: World) -> dict[str, Shop]:
+        """Turn every listed seller, as from a replayed catalog, into an honest shop."""
+        shops = {}
+        for url, seller in world.sellers.items():
+            if seller.listing is not None:
+                shops[url] = shop_from_listing(url, seller.listing)
+                paid = replace(seller, handler=shops[url].seller(self.till).handler)
+                world.sellers[url] = world.web.mount(paid)
+        return shops
+
+    async def settle_deferred(self) -> None:
+        """Let the sellers that settle later do so now."""
+        await self.till.settle_deferred()
+
+
+@asynccontextmanager
+async def open_economy(
+    *, pasts: bool = False, funds: int = DEFAULT_FUNDS
+) -> AsyncIterator[Economy]:
+    """`funds` is the buyer's balance, in millionths of USDC. `pasts` adds wallets with history."""
+    chain = Chain()
+    written = await asyncio.to_thread(write_pasts, chain) if pasts else None
+    await asyncio.to_thread(usdc.mint, chain, BUYER.address, funds)
+    rpc, facilitator, explorer = Rpc(chain), Facilitator(chain), Explorer(chain)
+    async with AsyncExitStack() as stack:
+        start = stack.enter_async_context
+        rpc_url = await start(serve(rpc.application()))
+        facilitator_url = await start(serve(facilitator.application()))
+        explorer_url = await start(serve(explorer.application()))
+        till = Till(await start(aiohttp.ClientSession()), facilitator_url)
+        stack.push_async_callback(till.close)
+        yield Economy(
+            chain, rpc, facilitator, explorer, till, rpc_url, facilitator_url, explorer_url, written
+        )
