@@ -29,6 +29,14 @@ class DamagedStorage(StorageError):
     """What is stored is not what was written."""
 
 
+class DamagedFile(DamagedStorage):
+    """A database file that SQLite itself cannot read."""
+
+    def __init__(self, message: str, file_name: str) -> None:
+        super().__init__(message)
+        self.file_name = file_name
+
+
 class BadProof(ProbelogError):
     """A Merkle proof does not prove what it claims."""
 

@@ -100,7 +100,7 @@ def check_consistency(
 ) -> None:
     spans = consistency_spans(old_size, size)
     _check_shape(proof, len(spans))
-    if old_size == 0 < size:
+    if old_size == 0:
         raise BadProof("Every tree extends the empty one, so this proves nothing.")
     old = new = old_root
     for (start, end), node in zip(spans, proof, strict=True):

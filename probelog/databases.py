@@ -9,6 +9,7 @@ from ledger.storage.sqlite import SqliteDatabase
 from probelog.settings import StorageSettings
 
 Name = Literal["ledger", "projections", "private"]
+PROJECTIONS_FILE = "projections.sqlite"
 
 
 async def open_database(
@@ -20,3 +21,8 @@ async def open_database(
     if not create and not path.is_file():
         raise UsageError(f"{path} is missing. Restore it from a backup.")
     return await SqliteDatabase.open(path, create=create, durable=name != "projections")
+
+
+def discard_projections(folder: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        (folder / f"{PROJECTIONS_FILE}{suffix}").unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 
 from ledger.clock import Clock, wall_clock
-from ledger.errors import DamagedStorage, UsageError
+from ledger.errors import UsageError
 from ledger.events.core import FORMAT, LedgerCreated, RulesAdopted
 from ledger.notes import KEY_NAME, Signer
 from ledger.scorecards import public_key_of
@@ -91,11 +91,8 @@ async def open_deployment(
             raise UsageError(f"The keys in {folder} are not this ledger's. Restore its own.")
         private = await open_database(folder, settings.storage, "private")
         stack.push_async_callback(private.close)
-        try:
-            store = await open_database(folder, settings.storage, "projections")
-            stack.push_async_callback(store.close)
-            projections = await Projections.open(store, ledger)
-        except DamagedStorage as error:
-            raise DamagedStorage(f"{error} Stop Probelog and delete it: it is rebuilt.") from error
+        store = await open_database(folder, settings.storage, "projections")
+        stack.push_async_callback(store.close)
+        projections = await Projections.open(store, ledger)
         notary = Notary(ledger, signer)
         yield Deployment(folder, settings, keys, ledger, notary, projections, private, transport)

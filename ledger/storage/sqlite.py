@@ -10,7 +10,7 @@ from typing import Self, cast
 import aiosqlite
 from filelock import AsyncFileLock, Timeout
 
-from ledger.errors import DamagedStorage, StorageError
+from ledger.errors import DamagedFile, StorageError
 from ledger.storage.database import Params, Row
 
 MAX_READERS = 8
@@ -46,8 +46,9 @@ class _Connection:
 
 
 class SqliteDatabase:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, durable: bool) -> None:
         self.path = path
+        self._durable = durable
         self._writer: _Connection | None = None
         self._idle: list[_Connection] = []
         self._readers = asyncio.Semaphore(MAX_READERS)
@@ -59,7 +60,7 @@ class SqliteDatabase:
     @classmethod
     async def open(cls, path: Path, *, create: bool = False, durable: bool = True) -> Self:
         """With `durable`, a commit returns only once it is on disk."""
-        database = cls(path)
+        database = cls(path, durable=durable)
         with database._translating_errors():
             if create:
                 path.touch(mode=0o600)
@@ -159,5 +160,12 @@ class SqliteDatabase:
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise DamagedStorage(f"{self.path} is damaged: {error}.") from error
+                cure = (
+                    "Restore a backup"
+                    if self._durable
+                    else "Stop Probelog and run `probelog rebuild`"
+                )
+                raise DamagedFile(
+                    f"{self.path} is damaged: {error}. {cure}.", self.path.name
+                ) from error
             raise StorageError(f"Could not use {self.path}: {error}.") from error

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: install demo test lint bench bench-json lock
+
+install: $(VENV)/installed
+
+# Setting up talks on stderr, so that a target's own output can be piped.
+$(VENV)/installed: requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Probelog needs Python 3.11 or later: pass PYTHON=...")'
+	@echo "Setting up $(VENV) ..." >&2
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet --require-hashes --no-deps -r requirements.lock >&2
+	@$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . >&2
+	@touch $@
+
+demo: install
+	$(BIN)/probelog demo $(ARGS)
+
+test: install
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+bench-json: install
+	@$(BIN)/python -m benchmarks --json --events 100000
+
+# Needs uv. The lock keeps hashes and no download addresses.
+lock:
+	uv export --quiet --no-header --no-annotate --all-extras --no-emit-project -o requirements.lock
+	rm uv.lock
