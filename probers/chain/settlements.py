@@ -1,0 +1,76 @@
+"""What USDC's own logs say was paid. Addresses, nonces and hashes come out in lower case."""
+
+from itertools import pairwise
+
+from msgspec import Struct
+
+from probers.chain.shapes import Log, Receipt
+from projections.rules.networks import BASE_USDC
+
+# Keccak-256 of Transfer(address,address,uint256), AuthorizationUsed(address,bytes32) and
+# AuthorizationCanceled(address,bytes32).
+TRANSFER = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
+AUTHORIZATION_USED = "0x98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5"
+AUTHORIZATION_CANCELED = "0x1cdd46ff242716cdaa72d159d339a485b3438398348d68f09d7c8c0a59353d81"
+
+_WORD_CHARS = 66
+_ADDRESS_DIGITS = 40
+
+
+class Transfer(Struct, frozen=True):
+    payer: str
+    pay_to: str
+    amount: int  # atomic units
+    tx_hash: str
+    block_number: int
+
+
+class Settlement(Transfer, frozen=True):
+    """A transfer by EIP-3009 authorization. The transaction's sender is only a relayer."""
+
+    nonce: str
+
+
+def topic_of(address: str) -> str:
+    return "0x" + address[2:].lower().zfill(_WORD_CHARS - 2)
+
+
+def address_in(topic: str) -> str:
+    return "0x" + topic[-_ADDRESS_DIGITS:].lower()
+
+
+def transfers_in(receipt: Receipt) -> list[Transfer]:
+    """Every USDC transfer, authorized or plain."""
+    return [moved for log in _usdc_logs(receipt) if (moved := _transfer(log, receipt))]
+
+
+def settlements_in(receipt: Receipt) -> list[Settlement]:
+    """USDC logs the use of a nonce and then its transfer, which pairs them even in a batch."""
+    return [
+        Settlement(*_fields(moved), used.topics[2].lower())
+        for used, following in pairwise(_usdc_logs(receipt))
+        if _is(used, AUTHORIZATION_USED)
+        and (moved := _transfer(following, receipt))
+        and moved.payer == address_in(used.topics[1])
+    ]
+
+
+def _fields(moved: Transfer) -> tuple[str, str, int, str, int]:
+    return moved.payer, moved.pay_to, moved.amount, moved.tx_hash, moved.block_number
+
+
+def _usdc_logs(receipt: Receipt) -> list[Log]:
+    """Any contract can emit a log of the same shape."""
+    logs = receipt.logs if receipt.succeeded else ()
+    return [log for log in logs if log.address.lower() == BASE_USDC and not log.removed]
+
+
+def _is(log: Log, signature: str) -> bool:
+    return len(log.topics) == 3 and log.topics[0].lower() == signature
+
+
+def _transfer(log: Log, receipt: Receipt) -> Transfer | None:
+    if not _is(log, TRANSFER) or len(log.data) != _WORD_CHARS:
+        return None
+    payer, pay_to = map(address_in, log.topics[1:])
+    return Transfer(payer, pay_to, int(log.data, 16), receipt.tx_hash.lower(), receipt.block_number)
