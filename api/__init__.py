@@ -1,0 +1,1 @@
+"""The HTTP service. Routes parse, call and render, and hold no rules."""

@@ -1,0 +1,56 @@
+"""The OpenAPI document: what Litestar reads from the routes, and the errors that all share."""
+
+from typing import Any
+
+from litestar import Litestar
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.spec import Server
+
+from api.settings import ApiSettings
+
+_ERROR = {
+    "type": "object",
+    "required": ["error", "reason"],
+    "properties": {"error": {"type": "string"}, "reason": {"type": "string"}},
+}
+_ERRORS = {
+    "400": "A parameter or the body is invalid. The reason names the field.",
+    "404": "There is no such thing.",
+    "413": "The request body is over 64 KiB.",
+    "429": "Too many requests. Wait for `Retry-After` seconds.",
+    "503": "The projections are being rebuilt, or storage is unavailable.",
+}
+
+
+def openapi_config(settings: ApiSettings) -> OpenAPIConfig:
+    return OpenAPIConfig(
+        title="Probelog",
+        version="1",
+        description="An evidence ledger for the x402 economy.",
+        servers=[Server(url=settings.public_url or "/")],
+        use_handler_docstrings=True,
+    )
+
+
+def openapi_document(app: Litestar) -> dict[str, Any]:
+    """A route adds its own errors with `opt={"errors": {410: "Why."}}`."""
+    document = app.openapi_schema.to_schema()
+    document["components"]["schemas"]["Error"] = _ERROR
+    for route in app.routes:
+        item = document["paths"].get(route.path_format or "/", {})
+        for method, (handler, _) in getattr(route, "route_handler_map", {}).items():
+            if operation := item.get(method.lower()):
+                _complete(operation["responses"], handler.opt)
+    return document
+
+
+def _complete(responses: dict[str, Any], options: dict[str, Any]) -> None:
+    responses.pop("400", None)  # Litestar's own shape, which is never sent
+    for status, description in {**_ERRORS, **options.get("errors", {})}.items():
+        schema = {"$ref": "#/components/schemas/Error"}
+        responses.setdefault(
+            str(status),
+            {"description": description, "content": {"application/json": {"schema": schema}}},
+        )
+    for media_type in options.get("also_sends", ()):
+        responses["200"]["content"][media_type] = {"schema": {"type": "string"}}

@@ -1,0 +1,44 @@
+"""Pieces of responses that several routes share."""
+
+from typing import Any, TypedDict, cast
+
+from msgspec import Raw, Struct
+from nacl.signing import SigningKey
+
+from ledger.days import to_iso
+from ledger.scorecards import ALGORITHM, sign_payload
+from projections.store.view import View
+
+
+class StoredEntry(Struct):
+    """Describes an entry to OpenAPI. What is sent is its stored bytes."""
+
+    seq: int
+    at: int
+    prev: str
+    event: dict[str, Any]
+
+
+class Signature(TypedDict):
+    signed_payload: str
+    signature: str
+    signature_alg: str
+
+
+def verbatim(entry: bytes) -> StoredEntry:
+    return cast(StoredEntry, Raw(entry))
+
+
+def signature_of(payload: str, key: SigningKey) -> Signature:
+    return Signature(
+        signed_payload=payload, signature=sign_payload(payload, key), signature_alg=ALGORITHM
+    )
+
+
+def stamp_headers(view: View) -> dict[str, str]:
+    """For a bare array, which has no field to say what it was computed from."""
+    return {
+        "Probelog-Ledger-Size": str(view.size),
+        "Probelog-As-Of": to_iso(view.as_of),
+        "Probelog-Rules-Version": str(view.rules_version),
+    }

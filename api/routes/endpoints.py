@@ -1,0 +1,99 @@
+"""Endpoints, their history, and the state of the whole catalog."""
+
+from typing import Annotated
+
+from litestar import Router, get
+from litestar.params import FromQuery, PathParameter
+
+from api.caching import BRIEFLY
+from api.context import Context, Injected
+from api.errors import not_found
+from api.parameters import Cursor, Limit, SeqCursor, Text
+from api.rendering import StoredEntry, verbatim
+from ledger.events.probes import L0Verdict
+from projections.answers.endpoints import (
+    PAGE_SIZE,
+    EndpointAnswer,
+    EndpointList,
+    endpoint_answer,
+    endpoint_list,
+)
+from projections.answers.lookup import find_endpoint
+from projections.answers.stamp import Stamped, stamp
+from projections.answers.state import ObservatoryState, observatory_state
+from projections.folds.endpoints import ENDPOINTS
+from projections.rules.urls import endpoint_id
+
+EndpointId = Annotated[str, PathParameter(description="32 hex digits, from the list.")]
+NO_SUCH_ID = "No endpoint has this id. Find one with /api/v1/endpoints?url=."
+
+
+class EndpointHistory(Stamped, frozen=True):
+    id: str
+    url: str
+    history: list[StoredEntry]
+    next_cursor: str | None
+
+
+@get("/endpoints")
+async def list_endpoints(
+    context: Injected[Context],
+    q: Text = None,
+    network: Text = None,
+    verdict: FromQuery[L0Verdict | None] = None,
+    url: Text = None,
+    cursor: Cursor = None,
+    limit: Limit = PAGE_SIZE,
+) -> EndpointList:
+    """Endpoints in the order of their ids. With `url`, only the one that it means, if any."""
+    async with context.projections.view() as view:
+        if url is None:
+            return await endpoint_list(
+                view, q=q, network=network, verdict=verdict, cursor=cursor, limit=limit
+            )
+        found = await find_endpoint(view, url)
+        answer = await endpoint_answer(view, endpoint_id(found.url)) if found else None
+        return EndpointList(endpoints=[answer] if answer else [], next_cursor=None, **stamp(view))
+
+
+@get("/endpoints/{id:str}")
+async def get_endpoint(context: Injected[Context], id: EndpointId) -> EndpointAnswer:
+    """One endpoint, with its verdicts and scores."""
+    async with context.projections.view() as view:
+        if not (answer := await endpoint_answer(view, id.lower())):
+            raise not_found(NO_SUCH_ID)
+        return answer
+
+
+@get("/endpoints/{id:str}/history")
+async def get_endpoint_history(
+    context: Injected[Context], id: EndpointId, cursor: SeqCursor = None, limit: Limit = PAGE_SIZE
+) -> EndpointHistory:
+    """The entries about one endpoint, newest first."""
+    key, before = id.lower(), int(cursor) if cursor else None
+    async with context.projections.view() as view:
+        if not (endpoint := await view.get(ENDPOINTS, key)):
+            raise not_found(NO_SUCH_ID)
+        seqs = await view.history(ENDPOINTS, key, before=before, limit=limit + 1, newest=True)
+    return EndpointHistory(
+        id=key,
+        url=endpoint.url,
+        history=[verbatim(entry) for entry in await context.ledger.pick_raw(seqs[:limit])],
+        next_cursor=str(seqs[limit - 1]) if len(seqs) > limit else None,
+        **stamp(view),
+    )
+
+
+@get("/observatory/state")
+async def get_state(context: Injected[Context]) -> ObservatoryState:
+    """Counts, verdict rates and measured coverage, in all and by chain."""
+    async with context.projections.view() as view:
+        return await observatory_state(view)
+
+
+ROUTER = Router(
+    "/api/v1",
+    route_handlers=[list_endpoints, get_endpoint, get_endpoint_history, get_state],
+    cache_control=BRIEFLY,
+    tags=["Endpoints"],
+)

@@ -1,0 +1,28 @@
+"""How scheduled work describes itself to the scheduler and to the health check."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from probelog.deployment import Deployment
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Read from the ledger and projections, so that any process tells the same truth."""
+
+    last_success_at: int | None = None
+    overdue: Sequence[str] = ()  # a sentence for each thing that should have been done by now
+    spent_today_atomic: int = 0  # of USDC, for a job that pays
+
+
+async def _nothing_overdue(_: Deployment) -> Standing:
+    return Standing()
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    run: Callable[[Deployment], Awaitable[object]]  # does whatever is due, which may be nothing
+    poll_s: float  # the pause after each run
+    enabled: Callable[[Deployment], bool] = lambda _: True
+    standing: Callable[[Deployment], Awaitable[Standing]] = _nothing_overdue  # quick, read-only
