@@ -1,0 +1,116 @@
+"""Runs the service: Granian for the API, and the scheduler in a process of its own."""
+
+import asyncio
+import errno
+import signal
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import structlog
+
+from ledger.errors import ProbelogError, UsageError
+from probelog.deployment import open_deployment
+from probelog.service.features import open_features
+from probelog.service.processes import start_child, stop_children
+from probelog.service.schedule import all_jobs
+
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8402
+MAX_PORT = 65_535
+MAX_WORKERS = 64
+WATCH_S = 0.05
+RESTART_S = 5
+QUICK_REPLAY_ENTRIES = 20_000
+
+log = structlog.get_logger()
+
+
+def serve(
+    folder: Path,
+    *,
+    host: str = DEFAULT_HOST,
+    port: int = DEFAULT_PORT,
+    workers: int = 1,
+    jobs: bool = True,
+    on_ready: Callable[[str], None] = lambda url: None,
+) -> None:
+    """Returns after SIGTERM or Ctrl-C. Call it on the main thread, outside any event loop."""
+    if not 1 <= workers <= MAX_WORKERS:
+        raise UsageError(f"--workers must be from 1 to {MAX_WORKERS}.")
+    with _stop_signals() as signals:
+        address, port = free_address(host, port)
+        asyncio.run(_prepare(folder))
+        start_scheduler = partial(
+            start_child, "probelog.service.scheduler:run_scheduler", folder, jobs
+        )
+        web = start_child("probelog.service.web:run_web", folder, address, port, workers)
+        scheduler, started_at, ready = start_scheduler(), time.monotonic(), False
+        try:
+            while not signals and web.is_alive():
+                if not ready and (ready := _accepts(address, port)):
+                    on_ready(f"http://{f'[{address}]' if ':' in address else address}:{port}")
+                if not scheduler.is_alive() and time.monotonic() - started_at > RESTART_S:
+                    log.error("scheduler.restarted", exit_code=scheduler.exitcode)
+                    scheduler, started_at = start_scheduler(), time.monotonic()
+                time.sleep(WATCH_S)
+        finally:
+            stop_children(web, scheduler)
+        if not signals:
+            raise ProbelogError("The API stopped unexpectedly. The log above gives the cause.")
+
+
+def free_address(host: str, port: int) -> tuple[str, int]:
+    """Granian binds with SO_REUSEPORT, and would share a port with another service in silence."""
+    if not 0 <= port <= MAX_PORT:
+        raise UsageError(f"--port must be from 0 to {MAX_PORT}.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.create_server((host, port), family=family) as trial:
+            address, port = trial.getsockname()[:2]
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise UsageError(
+                f"Port {port} on {host} is in use. Stop what uses it, or give another with --port."
+            ) from None
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise UsageError(
+            f"Could not listen on {host}, port {port}: {cause}. Check --host and --port."
+        ) from None
+    return address, port
+
+
+async def _prepare(folder: Path) -> None:
+    """Meets a bad folder or setting here, where it can be one sentence."""
+    async with open_deployment(folder) as deployment, open_features(deployment):
+        for job in all_jobs():
+            job.enabled(deployment)
+        if await deployment.ledger.size() <= QUICK_REPLAY_ENTRIES:  # the first answer is no 503
+            await deployment.projections.catch_up()
+
+
+@contextmanager
+def _stop_signals() -> Iterator[list[int]]:
+    """Gives the signals received so far."""
+    received: list[int] = []
+    before = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _accepts(address: str, port: int) -> bool:
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    try:
+        socket.create_connection((reachable, port), timeout=1).close()
+    except OSError:
+        return False
+    return True
