@@ -49,3 +49,7 @@ class PurchaseEvaluated(PurchaseEvent, frozen=True, tag="purchase.evaluated"):
     ground_truth: GroundTruth | None = None
     opinion: Opinion | None = None
     correction: str | None = None
+    # What a re-evaluation starts from.
+    declaration: Digest | None = None
+    body: Digest | None = None  # private; only for a delivery that was read whole
+    content_type: str | None = None

@@ -1,0 +1,195 @@
+"""Evaluates one purchase: L2 by the seller's word and by ours, ground truth, and the L3 opinion."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import httpx
+import structlog
+from msgspec.structs import replace
+
+from ledger.blobs import Blob, Redacted
+from ledger.events.evaluations import Conformance, GroundTruth, Opinion, PurchaseEvaluated
+from ledger.events.templates import Reference, TemplateSpec
+from ledger.text import clean
+from probers.checking.conformance import Delivery, check_template
+from probers.checking.isolation import JobFailed, isolated
+from probers.checking.judge import ask_judge, rubric_for
+from probers.checking.references import compare, read_reference, reference_name
+from probers.checking.requests import mask_secrets
+from probers.checking.settings import JudgeSettings
+from probers.checking.worker import check_kept, gather_declarations
+from projections.folds.templates import Template
+
+MAX_CONTENT_TYPE_CHARS = 100
+_NO_TEMPLATE = TemplateSpec("", "")
+
+log = structlog.get_logger()
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The last response to the paid request, after redirects and decompression."""
+
+    status: int
+    content_type: str | None
+    body: bytes
+    whole: bool = True
+
+
+class Evaluated(NamedTuple):
+    event: PurchaseEvaluated
+    blobs: tuple[Blob, ...]
+
+
+async def evaluate(
+    url: str,
+    nonce: str,
+    observed_at: int,
+    *,
+    listing: Blob | Redacted | None,
+    terms: Mapping[str, Any] | bytes | None,
+    template: Template | None,
+    answer: Answer | None,
+    client: httpx.AsyncClient,
+    settings: JudgeSettings,
+) -> Evaluated:
+    """Never raises: what cannot be checked is `not_checked`, or null.
+
+    `terms` is the live challenge's JSON, whose declaration comes before the listing's. `client`
+    reaches the references and the judge, which the operator named and which are trusted.
+    """
+    spec = template.spec if template else _NO_TEMPLATE
+    delivery = _delivery(answer, spec)
+    declaration = await _or_none(_gather(terms, listing, spec))
+    rubric = rubric_for(spec.rubric)
+    declared, by_template, ground_truth, opinion = await asyncio.gather(
+        _declared(declaration, delivery),
+        _by_template(spec, delivery),
+        _or_none(_ground_truth(spec.ground_truth, delivery, client, settings)),
+        _or_none(_opinion(spec.url or url, declaration, delivery, rubric, client, settings)),
+    )
+    body = Blob.of(delivery.body, private=True) if delivery.body else None
+    event = PurchaseEvaluated(
+        url,
+        nonce,
+        observed_at,
+        declared,
+        by_template,
+        template.seq if template else None,
+        ground_truth,
+        opinion,
+        declaration=declaration.digest if declaration else None,
+        body=body.digest if body else None,
+        content_type=delivery.content_type or None,
+    )
+    blobs = (declaration, body, rubric if opinion else None)
+    return Evaluated(event, tuple(blob for blob in blobs if blob))
+
+
+async def reevaluate(
+    earlier: PurchaseEvaluated,
+    *,
+    declaration: Blob | None,
+    body: Blob | None,
+    template: Template | None,
+) -> PurchaseEvaluated:
+    """From the kept blobs alone. Today's price or today's judge says nothing about that day.
+
+    So a reference value stays only if the template names the same reference, and an opinion only
+    if it has the same rubric. Without its declaration, the seller's own result stands.
+    """
+    spec = template.spec if template else _NO_TEMPLATE
+    reasons = {one.reason for one in (earlier.declared, earlier.by_template) if one}
+    absence = "incomplete_read" if "incomplete_read" in reasons else "no_delivery"
+    delivery = Delivery(body.content if body else None, earlier.content_type or "", absence)
+    truth, opinion = None, earlier.opinion
+    if body and (reference := spec.ground_truth):
+        then = earlier.ground_truth or GroundTruth(None)
+        same = then.reference == reference_name(reference)
+        truth = await compare(reference, body.content, then.reference_value if same else None)
+    return replace(
+        earlier,
+        declared=await _declared(declaration, delivery) if declaration else earlier.declared,
+        by_template=await _by_template(spec, delivery),
+        template=template.seq if template else None,
+        ground_truth=truth,
+        opinion=opinion if opinion and opinion.rubric == rubric_for(spec.rubric).digest else None,
+    )
+
+
+def _delivery(answer: Answer | None, spec: TemplateSpec) -> Delivery:
+    if answer is None or not 200 <= answer.status < 300 or answer.status == 202:
+        return Delivery()
+    content_type = clean((answer.content_type or "").partition(";")[0], MAX_CONTENT_TYPE_CHARS)
+    if not answer.whole:
+        return Delivery(None, content_type.lower(), "incomplete_read")
+    if b"".join(answer.body[:64].split()) in (b"", b"{}", b"null") and not answer.body[64:].strip():
+        return Delivery()
+    return Delivery(mask_secrets(answer.body, spec), content_type.lower())
+
+
+async def _gather(
+    terms: Mapping[str, Any] | bytes | None, listing: Blob | Redacted | None, spec: TemplateSpec
+) -> Blob:
+    live = terms if isinstance(terms, bytes) else json.dumps(dict(terms or {})).encode()
+    documents = [mask_secrets(live, spec), *([listing.content] if isinstance(listing, Blob) else [])]
+    return Blob.of(await isolated(gather_declarations, documents))
+
+
+async def _declared(declaration: Blob | None, delivery: Delivery) -> Conformance:
+    if declaration is None:
+        return Conformance("not_checked", reason="unusable_schema")
+    return await _bounded(isolated(check_kept, declaration.content, delivery))
+
+
+async def _by_template(spec: TemplateSpec, delivery: Delivery) -> Conformance | None:
+    if spec.response_schema is None:
+        return None
+    return await _bounded(isolated(check_template, spec.response_schema, delivery))
+
+
+async def _bounded(check: Awaitable[Conformance]) -> Conformance:
+    return await _or_none(check) or Conformance("not_checked", reason="unusable_schema")
+
+
+async def _ground_truth(
+    reference: Reference | None,
+    delivery: Delivery,
+    client: httpx.AsyncClient,
+    settings: JudgeSettings,
+) -> GroundTruth | None:
+    if reference is None or delivery.body is None:
+        return None
+    true_value = await read_reference(reference, client, settings)
+    return await compare(reference, delivery.body, true_value)
+
+
+async def _opinion(
+    url: str,
+    declaration: Blob | None,
+    delivery: Delivery,
+    rubric: Blob,
+    client: httpx.AsyncClient,
+    settings: JudgeSettings,
+) -> Opinion | None:
+    if delivery.body is None or not settings.url:
+        return None
+    kept = json.loads(declaration.content) if declaration else []
+    description = next((one["description"] for one in kept if "description" in one), "")
+    return await ask_judge(
+        client, settings, rubric, url=url, description=description, body=delivery.body
+    )
+
+
+async def _or_none(step: Awaitable[Result]) -> Result | None:
+    """Money has moved by now, so nothing here may keep the purchase from being recorded."""
+    try:
+        return await step
+    except Exception as error:
+        cause = str(error) if isinstance(error, JobFailed) else type(error).__name__
+        log.warning("check_failed", cause=cause)
+        return None

@@ -1,0 +1,39 @@
+"""Every version of each template, and the one in force."""
+
+from collections.abc import Iterable
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.templates import TemplateAdded, TemplateRetired, TemplateSpec
+from projections.folds.base import Fold
+
+
+class Template(Value, frozen=True):
+    seq: int
+    at: int
+    url: str
+    version: int  # from 1
+    spec: TemplateSpec
+
+
+class TemplateHistory(Value, frozen=True):
+    latest: Template
+    seqs: tuple[int, ...]  # of every version
+    retired: bool = False
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    return (entry.event.url,) if isinstance(entry.event, TemplateAdded | TemplateRetired) else ()
+
+
+def _apply(state: TemplateHistory | None, entry: Entry, url: str) -> TemplateHistory | None:
+    event = entry.event
+    if isinstance(event, TemplateAdded):
+        seqs = (*(state.seqs if state else ()), entry.seq)
+        return TemplateHistory(Template(entry.seq, entry.at, url, len(seqs), event.spec), seqs)
+    if state and isinstance(event, TemplateRetired) and event.template == state.latest.seq:
+        return TemplateHistory(state.latest, state.seqs, retired=True)
+    return state
+
+
+TEMPLATES = Fold("templates", 1, TemplateHistory, (TemplateAdded, TemplateRetired), _keys, _apply)
