@@ -109,7 +109,12 @@ def _causes(error: Any) -> list[Any]:
     causes = [[cause for one in branch for cause in _causes(one)] for branch in branches if branch]
     if not causes or len(causes) < len(branches):
         return [error]
-    return min(causes, key=lambda some: (-max(len(e.instance_path) for e in some), len(some)))
+    return min(causes, key=_distance)
+
+
+def _distance(errors: list[Any]) -> tuple[int, bool, int]:
+    wrong_type = any(error.kind.name == "type" for error in errors)
+    return -max(len(error.instance_path) for error in errors), wrong_type, len(errors)
 
 
 def _describe(error: Any, declared: set[str]) -> Mismatch:

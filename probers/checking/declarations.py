@@ -75,7 +75,9 @@ def _unwrap(node: Any) -> Declaration:
         return _unwrap(success)
     if media := _openapi_media(node.get("content")):
         part = node["content"][media]
-        return Declaration(_with_definitions(dig(part, "schema"), node), dig(part, "example"), media)
+        return Declaration(
+            _with_definitions(dig(part, "schema"), node), dig(part, "example"), media
+        )
     if _is_bazaar_frame(node):
         return _unwrap(node["properties"].get("example"))
     kind = node.get("type")

@@ -65,7 +65,9 @@ def is_schema(node: Any) -> bool:
     if not all(key in _KEYWORDS or key.startswith("x-") for key in node):
         return _types_in(node.get("type")) is not None and "description" in node
     if typed:
-        return _types_in(node["type"]) is not None or bool(node.keys() & {"description", "required"})
+        return _types_in(node["type"]) is not None or bool(
+            node.keys() & {"description", "required"}
+        )
     return "type" not in node and (
         isinstance(node.get("required"), bool | list)
         or isinstance(node.get("enum"), list)
@@ -183,7 +185,9 @@ def _modernise_bounds(schema: Schema) -> None:
 
 def _or_null(schema: Schema) -> Schema:
     if schema.keys() & {"$ref", "const", "enum", *_COMBINATORS}:
-        kept = {key: schema.pop(key) for key in ("$schema", "$defs", "definitions") if key in schema}
+        kept = {
+            key: schema.pop(key) for key in ("$schema", "$defs", "definitions") if key in schema
+        }
         return kept | {"anyOf": [schema, {"type": "null"}]}
     return schema | _typed([*schema["type"], "null"]) if "type" in schema else schema
 

@@ -136,7 +136,10 @@ async def _gather(
     terms: Mapping[str, Any] | bytes | None, listing: Blob | Redacted | None, spec: TemplateSpec
 ) -> Blob:
     live = terms if isinstance(terms, bytes) else json.dumps(dict(terms or {})).encode()
-    documents = [mask_secrets(live, spec), *([listing.content] if isinstance(listing, Blob) else [])]
+    documents = [
+        mask_secrets(live, spec),
+        *([listing.content] if isinstance(listing, Blob) else []),
+    ]
     return Blob.of(await isolated(gather_declarations, documents))
 
 
