@@ -159,7 +159,8 @@ def _parts(schema: Schema, keyword: str) -> list[Any]:
 
 def _says_something(node: Any, root: Schema, depth: int = 8) -> bool:
     """A bare `{"type": "object"}` is what SDKs write when the seller gave nothing."""
-    schema = _resolved(node, root)
+    if not (schema := _resolved(node, root)):
+        return False
     if not depth or "$ref" in schema or schema.get("properties"):
         return True
     if any(schema.get(keyword) for keyword in _CONSTRAINTS):
