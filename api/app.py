@@ -2,16 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
-from litestar import Litestar, Router
+from litestar import Litestar, Request, Router
 from litestar.di import Provide
 
 from api.context import Context
 from api.edge.front import MAX_BODY_BYTES, Front
-from api.errors import ErrorPage, render_error
+from api.errors import ErrorPage, invalid_request, render_error
 from api.openapi import openapi_config
 from api.routes import all_routers
+
+
+class _Request(Request[Any, Any, Any]):
+    async def json(self) -> Any:
+        try:
+            return await super().json()
+        except RecursionError:
+            raise invalid_request("body: its JSON is nested too deeply.") from None
+        except UnicodeDecodeError:
+            raise invalid_request("body: it is not UTF-8.") from None
 
 
 def create_app(
@@ -27,12 +37,11 @@ def create_app(
         [*all_routers(), *routers],
         dependencies={name: _constant(value) for name, value in dependencies.items()},
         exception_handlers={Exception: partial(render_error, page=page)},
+        request_class=_Request,
         request_max_body_size=MAX_BODY_BYTES,
         logging_config=None,
-        openapi_config=None,
+        openapi_config=openapi_config(context.settings),
     )
-    # Set afterwards, so that Litestar adds no schema pages, which load scripts from other hosts.
-    app.openapi_config = openapi_config(context.settings)
     return Front(app, context.settings)
 
 

@@ -88,8 +88,8 @@ def as_api_error(request: AnyRequest, error: Exception) -> ApiError:
             log.error("request.unavailable", route=route, reason=str(error))
             reason = "The service cannot use its storage. Try again shortly."
             return ApiError(503, "unavailable", reason, headers=retry)
-    # Litestar's own messages quote the query string, and their cause does not.
-    cause = error.__cause__ if isinstance(error, HTTPException) else error
+    # Where Litestar wraps a fault, its message can quote the query string.
+    cause = (error.__cause__ or error) if isinstance(error, HTTPException) else error
     log.error("request.failed", route=route, kind=type(error).__name__, exc_info=cause)
     return ApiError(500, "internal_error", "The service failed. The fault is in its log.")
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from litestar import Litestar
+from litestar import Litestar, Router
+from litestar.exceptions import NotFoundException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Server
 
@@ -29,7 +30,15 @@ def openapi_config(settings: ApiSettings) -> OpenAPIConfig:
         description="An evidence ledger for the x402 economy.",
         servers=[Server(url=settings.public_url or "/")],
         use_handler_docstrings=True,
+        openapi_router=Router(
+            "/.litestar", route_handlers=[], guards=[_hide], include_in_schema=False
+        ),
     )
+
+
+async def _hide(*_: object) -> None:
+    """Litestar's own schema pages lack our errors, and load scripts from other hosts."""
+    raise NotFoundException
 
 
 def openapi_document(app: Litestar) -> dict[str, Any]:
@@ -47,10 +56,9 @@ def openapi_document(app: Litestar) -> dict[str, Any]:
 def _complete(responses: dict[str, Any], options: dict[str, Any]) -> None:
     responses.pop("400", None)  # Litestar's own shape, which is never sent
     for status, description in {**_ERRORS, **options.get("errors", {})}.items():
-        schema = {"$ref": "#/components/schemas/Error"}
-        responses.setdefault(
-            str(status),
-            {"description": description, "content": {"application/json": {"schema": schema}}},
-        )
+        response = responses.setdefault(str(status), {"description": description})
+        body = response.setdefault("content", {}).setdefault("application/json", {})
+        error = {"$ref": "#/components/schemas/Error"}
+        body["schema"] = {"anyOf": [body["schema"], error]} if "schema" in body else error
     for media_type in options.get("also_sends", ()):
         responses["200"]["content"][media_type] = {"schema": {"type": "string"}}
