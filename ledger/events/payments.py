@@ -21,6 +21,9 @@ RefusalReason = Literal[
     "no_challenge",
 ]
 
+Lane = Literal["template", "cohort", "slow"]
+"""Which part of the budget plan a purchase was scheduled under."""
+
 
 class WalletEnrolled(Event, frozen=True, tag="wallet.enrolled"):
     """From this block on, every authorization that the wallet uses must be in the ledger."""
@@ -28,6 +31,14 @@ class WalletEnrolled(Event, frozen=True, tag="wallet.enrolled"):
     address: str
     network: str
     block_number: Int
+
+
+class BuyingPaused(Event, frozen=True, tag="buying.paused"):
+    """No `payment.authorized` follows until buying is resumed."""
+
+
+class BuyingResumed(Event, frozen=True, tag="buying.resumed"):
+    pass
 
 
 class PaymentRefused(EndpointEvent, frozen=True, tag="payment.refused"):
@@ -53,6 +64,9 @@ class PaymentAuthorized(PurchaseEvent, frozen=True, tag="payment.authorized"):
     x402_version: Int
     shortened: bool = False  # we allowed less time than the seller asked for
     template: Int | None = None  # the seq of the template that made the request
+    lane: Lane | None = None  # none where the operator named the URL
+    block_number: Int | None = None  # the chain's head just before signing
+    block_time: Int | None = None  # its Unix seconds
 
 
 class PaymentAnswered(PurchaseEvent, frozen=True, tag="payment.answered"):
@@ -78,3 +92,4 @@ class PaymentExpired(PurchaseEvent, frozen=True, tag="payment.expired"):
     block_number: Int
     block_time: Int  # Unix seconds
     fault: Fault | None = None  # "prober" where our own wallet could not have paid
+    canceled: bool = False  # the wallet's owner canceled the nonce on chain

@@ -1,1 +1,1 @@
-"""Buying from sellers, and proving on chain what was paid."""
+"""Buying. `purchase` takes one from offer to answer, and `reconciling` finds its fate on chain."""

@@ -29,6 +29,11 @@ class Log(Struct, frozen=True):
     data: Bytes
     tx_hash: Word = field(name="transactionHash")
     removed: bool = False  # by a reorganisation
+    hex_block_number: Quantity = field(name="blockNumber", default="0x0")  # a receipt's may lack it
+
+    @property
+    def block_number(self) -> int:
+        return int(self.hex_block_number, 16)
 
 
 class Receipt(Struct, frozen=True):

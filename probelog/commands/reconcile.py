@@ -1,0 +1,18 @@
+from probelog.deployment import open_deployment
+from probelog.jobs.reconcile import reconcile_payments
+from probelog.terminal import DEFAULT_DATA, Data, Json, report
+from probers.chain.errors import ChainUnreadable
+
+
+async def reconcile(*, data: Data = DEFAULT_DATA, json: Json = False) -> None:
+    """Resolve open payments on chain, by nonce. This needs no wallet key and spends nothing."""
+    async with open_deployment(data) as deployment:
+        try:
+            done = await reconcile_payments(deployment)
+        except ChainUnreadable as error:
+            advice = "Open payments stay pending. Check [chain] rpc_url, or try again later."
+            raise ChainUnreadable(f"{error} {advice}") from None
+    text = f"{done.settled:,} settled, {done.expired:,} expired, {done.pending:,} still pending."
+    if done.interrupted:
+        text += f" Interrupted before an answer, which counts against nobody: {done.interrupted:,}."
+    report(done, text, json=json)

@@ -1,0 +1,150 @@
+"""Our own money: the wallets, the pause switch, each day's spending and the open purchases.
+
+It is one state, because an expiry frees the budget of the day on which it was authorized.
+"""
+
+from msgspec.structs import replace
+
+from ledger.days import DAY_MS, day_of
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.payments import (
+    BuyingPaused,
+    BuyingResumed,
+    PaymentAnswered,
+    PaymentAuthorized,
+    PaymentExpired,
+    PaymentRefused,
+    PaymentSettled,
+    WalletEnrolled,
+)
+from projections.folds.base import Fold
+from projections.rules.urls import host_of
+
+KEY = "ours"
+DAYS_KEPT = 31
+MAX_RESOLVED_KEPT = 500
+
+
+class Open(Value, frozen=True, array_like=True):
+    """A purchase that still lacks its answer, or its fate on chain."""
+
+    seq: int
+    at: int
+    authorized: PaymentAuthorized
+    answered: PaymentAnswered | None = None
+    resolved: bool = False
+
+    @property
+    def amount(self) -> int:
+        return int(self.authorized.offer.amount)
+
+
+class Resolved(Value, frozen=True, array_like=True):
+    """Enough of a purchase to see settlement failing for many sellers at once."""
+
+    seq: int  # of its authorization, as is `at`
+    at: int
+    host: str
+    pay_to: str
+    settled: bool
+
+
+class Spending(Value, frozen=True):
+    wallets: tuple[str, ...] = ()  # the one in use comes last
+    paused_at: int | None = None
+    days: tuple[tuple[str, int], ...] = ()  # authorized and not expired, in atomic units
+    settled_total: int = 0
+    open: tuple[Open, ...] = ()
+    resolved: tuple[Resolved, ...] = ()  # the last day's, apart from our own faults
+    authorized_at: int | None = None  # the latest
+    unfunded_at: int | None = None  # the latest such refusal, unless we have paid since
+
+    def spent_on(self, day: str) -> int:
+        """Settled, or still reserved."""
+        return dict(self.days).get(day, 0)
+
+    def reserved(self, payer: str) -> int:
+        """What this wallet has signed that could still leave it."""
+        return sum(p.amount for p in self.open if not p.resolved and p.authorized.payer == payer)
+
+
+def spend(spending: Spending | None, entry: Entry, _: str = KEY) -> Spending:
+    spending = spending or Spending()
+    match event := entry.event:
+        case WalletEnrolled():
+            others = [wallet for wallet in spending.wallets if wallet != event.address]
+            return replace(spending, wallets=(*others, event.address), unfunded_at=None)
+        case BuyingPaused():
+            return replace(spending, paused_at=spending.paused_at or entry.at)
+        case BuyingResumed():
+            return replace(spending, paused_at=None)
+        case PaymentRefused(reason="wallet_unfunded"):
+            return replace(spending, unfunded_at=entry.at)
+        case PaymentAuthorized():
+            purchase = Open(entry.seq, entry.at, event)
+            return replace(
+                _charged(spending, entry.at, purchase.amount),
+                open=(*spending.open, purchase),
+                authorized_at=entry.at,
+                unfunded_at=None,
+            )
+        case PaymentAnswered() | PaymentSettled() | PaymentExpired():
+            return _advanced(spending, event, entry.at)
+    return spending
+
+
+def _advanced(
+    spending: Spending, event: PaymentAnswered | PaymentSettled | PaymentExpired, now: int
+) -> Spending:
+    before = next((p for p in spending.open if p.authorized.nonce == event.nonce), None)
+    if before is None:
+        return spending
+    if isinstance(event, PaymentAnswered):
+        after = replace(before, answered=before.answered or event)
+    elif before.resolved:
+        return spending
+    else:
+        after, spending = replace(before, resolved=True), _resolved(spending, before, event, now)
+    still_open = (after if p is before else p for p in spending.open)
+    return replace(spending, open=tuple(p for p in still_open if not (p.resolved and p.answered)))
+
+
+def _resolved(
+    spending: Spending, purchase: Open, fate: PaymentSettled | PaymentExpired, now: int
+) -> Spending:
+    if isinstance(fate, PaymentSettled):
+        spending = replace(spending, settled_total=spending.settled_total + int(fate.amount))
+    else:
+        spending = _charged(spending, purchase.at, -purchase.amount)
+        if "prober" in (fate.fault, purchase.answered.fault if purchase.answered else "prober"):
+            return spending
+    settled, pay_to = isinstance(fate, PaymentSettled), purchase.authorized.offer.pay_to
+    newest = Resolved(purchase.seq, purchase.at, host_of(fate.url), pay_to, settled)
+    recent = [r for r in (*spending.resolved, newest) if r.at > now - DAY_MS]
+    return replace(spending, resolved=tuple(recent[-MAX_RESOLVED_KEPT:]))
+
+
+def _charged(spending: Spending, at: int, amount: int) -> Spending:
+    days, day = dict(spending.days), day_of(at)
+    days[day] = max(0, days.get(day, 0) + amount)
+    return replace(spending, days=tuple(sorted(days.items())[-DAYS_KEPT:]))
+
+
+SPENDING = Fold(
+    name="spending",
+    version=1,
+    state=Spending,
+    events=(
+        WalletEnrolled,
+        BuyingPaused,
+        BuyingResumed,
+        PaymentRefused,
+        PaymentAuthorized,
+        PaymentAnswered,
+        PaymentSettled,
+        PaymentExpired,
+    ),
+    keys=lambda _: (KEY,),
+    apply=spend,
+)
