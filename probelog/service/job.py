@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 
 from probelog.deployment import Deployment
 
@@ -26,3 +27,8 @@ class Job:
     poll_s: float  # the pause after each run
     enabled: Callable[[Deployment], bool] = lambda _: True
     standing: Callable[[Deployment], Awaitable[Standing]] = _nothing_overdue  # quick, read-only
+
+
+def on_first_run(function: str) -> Callable[[Deployment], Awaitable[object]]:
+    """A `run` that imports `module:name` when it is called, which API workers never do."""
+    return lambda deployment: resolve_name(function)(deployment)

@@ -11,7 +11,7 @@ from tests.api.ledgers import end_day
 from tests.deployments import listed, new_deployment, probed
 
 URL, BLOB = "https://seller.test/search", Blob.of(b"listing")
-GOOD = {"id": endpoint_id(URL), "seq": "2", "digest": BLOB.digest, "file": "checkpoint"}
+GOOD = {"id": endpoint_id(URL), "seq": "2", "digest": BLOB.digest}
 BAD = ["%00", "%ff", "%ed%a0%80", "-2", "9" * 19, "9" * 5000, "1e999", "'%25_", "1%0A", "http://["]
 OURS = {"Endpoints", "Rankings", "Ledger", "Health"}
 

@@ -1,6 +1,6 @@
 """Scheduled work. Every Job that a module here holds is run by `serve` and watched by `status`.
 
-API workers import these modules too, so import a slow library inside `run`.
+API workers import these modules too, so name the work with `on_first_run`.
 """
 
 import importlib

@@ -1,0 +1,36 @@
+"""The log's static layout: the same files that `probelog export` writes."""
+
+from pkgutil import resolve_name
+from typing import Annotated
+
+from litestar import Response, Router, get
+from litestar.params import PathParameter
+
+from api.caching import BRIEFLY, FOR_EVER
+from api.context import Context, Injected
+from api.errors import not_found
+
+BINARY = "application/octet-stream"
+
+LogPath = Annotated[
+    str, PathParameter(description="`checkpoint`, `vkey`, `tile/…` or `digests/DAY.checkpoint`.")
+]
+
+
+@get("/log/{file:path}", media_type=BINARY, opt={"also_sends": ["text/plain"]})
+async def get_log_file(context: Injected[Context], file: LogPath) -> Response[bytes]:
+    """A file of the C2SP tiled log, or a day's checkpoint or its `.ots` proof."""
+    path = file.lstrip("/")
+    read_log_file = resolve_name("anchoring.layout:read_log_file")
+    content = await read_log_file(path, context.ledger, context.notary, context.projections)
+    if content is None:
+        raise not_found("The log has no such file. Begin with /log/checkpoint.")
+    headers = {}
+    if path != "checkpoint":  # an auditor compares it with answers that were just served
+        final = path.startswith("tile/") or path.endswith(".checkpoint")
+        headers["Cache-Control"] = (FOR_EVER if final else BRIEFLY).to_header()
+    is_text = path.endswith(("checkpoint", "vkey"))
+    return Response(content, media_type="text/plain" if is_text else BINARY, headers=headers)
+
+
+ROUTER = Router("/", route_handlers=[get_log_file], tags=["Ledger"])

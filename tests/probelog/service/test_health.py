@@ -1,0 +1,111 @@
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS, day_of, to_iso
+from ledger.events.anchors import AnchorConfirmed, AnchorSubmitted
+from ledger.events.catalog import CatalogSynced
+from ledger.events.core import HostExcluded
+from probelog.service.health import health_of
+from tests.api.clients import api_client
+from tests.api.ledgers import end_day
+from tests.deployments import listed, new_deployment, probed, probelog
+
+URL = "https://seller.test/a"
+SERVICE = "http://127.0.0.1:1/x"  # only named, never contacted
+
+
+async def overdue(deployment, job):
+    await deployment.projections.catch_up()
+    return " ".join((await health_of(deployment)).jobs[job].overdue)
+
+
+async def test_field_case_43_unsealed_days_degrade_health_until_they_are_caught_up(
+    deployment, clock
+):
+    first_day = day_of(clock())
+    async with api_client(deployment) as client:
+        assert (await client.get("/health")).status_code == 200
+        clock.advance(5 * DAY_MS + MINUTE_MS)
+        late = await client.get("/api/health")
+        assert (late.status_code, late.json()["status"]) == (503, "degraded")
+        assert late.json()["overdue"] == [f"No day has been sealed from {first_day} on."]
+        families = text_string_to_metric_families((await client.get("/metrics")).text)
+        gauges = {(s.name, s.labels.get("name")): s.value for f in families for s in f.samples}
+        assert (gauges["probelog_ok", None], gauges["probelog_job_overdue", "anchor"]) == (0, 1)
+        clock.advance(-5 * DAY_MS)
+        for _ in range(5):
+            await end_day(deployment, clock)
+        assert len((await client.get("/api/digests")).json()) == 5
+        health = (await client.get("/healthz")).json()
+    assert health["ok"]
+    assert health["jobs"]["anchor"]["lastSuccess"] == to_iso(clock())
+
+
+async def test_status_tells_the_same_without_a_service(deployment, tmp_path):
+    late = await probelog("status", "--data", deployment.folder)
+    assert late.returncode == 1
+    assert "Overdue: No day has been sealed" in late.stdout
+    async with new_deployment(tmp_path / "new") as new:
+        fresh = await probelog("status", "--data", new.folder, "--json")
+    assert (fresh.returncode, fresh.json["status"], fresh.json["ledgerSize"]) == (0, "ok", 2)
+
+
+@pytest.fixture
+async def configured(tmp_path, clock):
+    settings = f'[catalog]\nsources = ["{SERVICE}"]\n[anchoring]\ncalendars = ["{SERVICE}"]'
+    async with new_deployment(tmp_path / "configured", settings, clock=clock) as deployment:
+        yield deployment
+
+
+async def test_a_day_is_overdue_while_unsubmitted_or_pending_too_long(configured, clock):
+    day = await end_day(configured, clock)
+    assert await overdue(configured, "anchor") == ""
+    clock.advance(3 * HOUR_MS)
+    assert await overdue(configured, "anchor") == f"No calendar has accepted the day {day}."
+    await configured.ledger.append(AnchorSubmitted(day, SERVICE, ""))
+    assert await overdue(configured, "anchor") == ""
+    clock.advance(DAY_MS + 1)
+    assert f"confirms the day {day}" in await overdue(configured, "anchor")
+    await configured.ledger.append(AnchorConfirmed(day, SERVICE, "", 1))
+    assert day not in await overdue(configured, "anchor")
+
+
+async def test_only_a_complete_sync_counts(configured, clock):
+    def synced(complete):
+        return configured.ledger.append(CatalogSynced(SERVICE, clock(), complete, *[0] * 7))
+
+    assert await overdue(configured, "catalog") == ""
+    clock.advance(2 * HOUR_MS)
+    await synced(False)
+    assert "never been read" in await overdue(configured, "catalog")
+    await synced(True)
+    assert await overdue(configured, "catalog") == ""
+    clock.advance(13 * HOUR_MS)
+    await synced(False)
+    assert "last read in full" in await overdue(configured, "catalog")
+
+
+async def test_unprobed_endpoints_and_blind_probes_are_overdue(deployment, clock):
+    append = deployment.ledger.append
+    await append(listed(URL))
+    assert await overdue(deployment, "probe") == ""
+    clock.advance(3 * DAY_MS)
+    assert "never been probed" in await overdue(deployment, "probe")
+    await append(probed(URL, clock(), (), "unverified", "vantage_offline"))
+    assert "saw nothing" in await overdue(deployment, "probe")
+    await append(probed(URL, clock()))
+    assert await overdue(deployment, "probe") == ""
+    clock.advance(3 * DAY_MS)
+    assert "1 of 1 endpoints have had no probe" in await overdue(deployment, "probe")
+    await append(HostExcluded("seller.test", "asked"))
+    assert await overdue(deployment, "probe") == ""
+
+
+async def test_projections_that_have_stopped_degrade_health(deployment, clock):
+    await deployment.projections.catch_up()
+    await deployment.ledger.append(listed(URL))
+    assert (await health_of(deployment)).ok
+    clock.advance(2 * MINUTE_MS)
+    health = await health_of(deployment)
+    assert not health.ok
+    assert (health.projection_lag.entries, health.projection_lag.seconds) == (1, 120)
