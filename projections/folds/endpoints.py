@@ -1,4 +1,4 @@
-"""All that is known of one endpoint: who lists it, and what its recent probes found."""
+"""All that is known of one endpoint: who lists it, and what recent probes and purchases found."""
 
 from collections.abc import Iterable
 
@@ -7,11 +7,25 @@ from msgspec.structs import replace
 from ledger.entries import Entry
 from ledger.events.base import EndpointEvent, Value
 from ledger.events.catalog import EndpointDelisted, EndpointMissed, Listing, ListingEvent, Offer
+from ledger.events.payments import PaymentAuthorized, PurchaseEvent
 from ledger.events.probes import EndpointProbed
+from ledger.events.retractions import EvidenceRetracted
 from projections.folds.base import NEVER, Columns, Fold
+from projections.folds.endpoint_purchases import (
+    Grade,
+    grades_needed,
+    nonce_end,
+    purchases_needed,
+    regraded,
+    tally,
+)
+from projections.folds.purchases import advanced, authorized
 from projections.rules import liveness as live
 from projections.rules.capability import capability_of
+from projections.rules.decision import GRADING_WINDOW_MS, Quote, decide
 from projections.rules.l0 import BLIND_REASONS, Probe, published_l0
+from projections.rules.l1 import Purchase
+from projections.rules.quality import TREND_WINDOW_MS, WINDOW_MS, Quality, quality
 from projections.rules.urls import endpoint_id, host_of, is_template, split_url
 
 
@@ -36,6 +50,8 @@ class Endpoint(Value, frozen=True, array_like=True):
     probes: tuple[Probe, ...] = ()  # oldest first
     swept_at: int | None = None  # the last full probe that was not blind
     live_offers: tuple[Offer, ...] = ()  # of the newest challenge that passed
+    purchases: tuple[Purchase, ...] = ()  # oldest first; the window's, and a few before it
+    grades: tuple[Grade, ...] = ()
 
     @property
     def listed(self) -> bool:
@@ -76,6 +92,14 @@ class Endpoint(Value, frozen=True, array_like=True):
     def liveness(self, as_of: int) -> live.Liveness | None:
         return liveness_of(self.sampled(as_of))
 
+    def quality(self, as_of: int) -> Quality:
+        return quality(self.purchases, as_of)
+
+    @property
+    def has_counted(self) -> bool:
+        """A purchase has counted, however long ago."""
+        return any(purchase.counted for purchase in self.purchases)
+
 
 def liveness_of(probes: list[Probe]) -> live.Liveness | None:
     latencies = [latency for probe in probes for latency in probe.latencies_us]
@@ -105,6 +129,12 @@ def _apply(endpoint: Endpoint | None, entry: Entry, _: str) -> Endpoint | None:
             return replace(endpoint, sources=tuple(sources))
         case EndpointDelisted():
             return replace(endpoint, delisted_at=event.observed_at)
+        case PaymentAuthorized():
+            return _authorized(endpoint, authorized(entry, event), entry.at)
+        case PurchaseEvent():
+            return _advanced(endpoint, entry, event.nonce)
+        case EvidenceRetracted():
+            return _retracted(endpoint, entry, event)
     return endpoint
 
 
@@ -151,6 +181,44 @@ def _still_needed(probes: list[Probe], now: int) -> tuple[Probe, ...]:
     return (*before[-2:], *[p for p in probes if p.at > start])
 
 
+def _authorized(endpoint: Endpoint, purchase: Purchase, now: int) -> Endpoint:
+    """The buyer never pays a blocked address, so the lists have no say in this decision."""
+    if any(p.nonce == purchase.nonce for p in endpoint.purchases):
+        return endpoint
+    quote = Quote(purchase.pay_to, int(purchase.amount), purchase.network, purchase.asset)
+    decision = decide(endpoint.probes, endpoint.purchases, quote, now)
+    grade = Grade(nonce_end(purchase.nonce), purchase.at, decision.recommendation)
+    return replace(
+        endpoint,
+        purchases=purchases_needed((*endpoint.purchases, purchase), now),
+        grades=grades_needed((*endpoint.grades, grade), now),
+    )
+
+
+def _advanced(endpoint: Endpoint, entry: Entry, nonce: str) -> Endpoint:
+    before = next((p for p in reversed(endpoint.purchases) if p.nonce == nonce), None)
+    if before is None:
+        return endpoint
+    after = advanced(before, entry)
+    delivered = after.outcome == "delivered" if after.counted else None
+    return replace(
+        endpoint,
+        purchases=tuple(after if p is before else p for p in endpoint.purchases),
+        grades=regraded(endpoint.grades, {nonce: delivered}),
+    )
+
+
+def _retracted(endpoint: Endpoint, entry: Entry, event: EvidenceRetracted) -> Endpoint:
+    last_pass = next((p for p in reversed(endpoint.probes) if p.verdict == "pass"), None)
+    return replace(
+        endpoint,
+        probes=tuple(p for p in endpoint.probes if p.seq not in event.probes),
+        live_offers=() if last_pass and last_pass.seq in event.probes else endpoint.live_offers,
+        purchases=tuple(advanced(p, entry) for p in endpoint.purchases),
+        grades=regraded(endpoint.grades, dict.fromkeys(event.purchases)),
+    )
+
+
 class EndpointColumns(Columns, frozen=True):
     url: str
     host: str
@@ -167,6 +235,13 @@ class EndpointColumns(Columns, frozen=True):
     swept_at: int | None
     retry_at: int | None
     covered: int  # has samples in the window
+    bought: int  # we have signed a payment to it
+    has_counted: int
+    tier: str
+    attempts: int  # counted purchases in the window
+    composite_tenths: int | None
+    trend_tenths: int | None
+    grades: str | None  # JSON: how many decisions of each recommendation met each result
 
 
 def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
@@ -174,9 +249,10 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
     origin, path = split_url(url)
     template = (listing and listing.route_template) or (path if is_template(path) else None)
     sampled, l0 = endpoint.sampled(as_of), published_l0(endpoint.probes)
-    score = liveness_of(sampled)
+    score, scores = liveness_of(sampled), endpoint.quality(as_of)
+    until = sampled[0].at + live.WINDOW_MS if sampled else NEVER
     return EndpointColumns(
-        until=sampled[0].at + live.WINDOW_MS if sampled else NEVER,
+        until=min(until, _next_ageing(endpoint, as_of)) if endpoint.purchases else until,
         url=url,
         host=host_of(url),
         route=origin + path,
@@ -192,7 +268,21 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         swept_at=endpoint.swept_at,
         retry_at=l0.retry_at,
         covered=int(score is not None),
+        bought=int(bool(endpoint.purchases)),
+        has_counted=int(endpoint.has_counted),
+        tier=scores.tier,
+        attempts=scores.attempts,
+        composite_tenths=scores.composite_tenths,
+        trend_tenths=scores.trend_tenths,
+        grades=tally(endpoint.grades, as_of) if endpoint.grades else None,
     )
+
+
+def _next_ageing(endpoint: Endpoint, as_of: int) -> int:
+    """When a purchase or a grade next leaves one of its windows."""
+    moments = [p.at + span for p in endpoint.purchases for span in (TREND_WINDOW_MS, WINDOW_MS)]
+    moments += [grade.at + GRADING_WINDOW_MS for grade in endpoint.grades]
+    return min((moment for moment in moments if moment > as_of), default=NEVER)
 
 
 def _ranking(score: live.Liveness, url: str) -> str:
@@ -203,13 +293,13 @@ def _ranking(score: live.Liveness, url: str) -> str:
 
 ENDPOINTS = Fold(
     name="endpoints",
-    version=1,
+    version=2,
     state=Endpoint,
     events=(EndpointEvent,),
     keys=_keys,
     apply=_apply,
     columns=EndpointColumns,
     derive=_derive,
-    indexes=("route", "template", "ranking"),
+    indexes=("route", "template", "ranking", "bought"),
     history=True,
 )

@@ -1,0 +1,123 @@
+"""Every purchase ever, by its nonce, and how each of its steps changes it."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.evaluations import PurchaseEvaluated
+from ledger.events.payments import (
+    PaymentAnswered,
+    PaymentAuthorized,
+    PaymentExpired,
+    PaymentSettled,
+    PurchaseEvent,
+)
+from ledger.events.retractions import EvidenceRetracted
+from projections.folds.base import NEVER, Columns, Fold
+from projections.rules.l1 import Evaluation, Fate, Purchase, Reply
+from projections.rules.networks import normalise_address
+from projections.rules.quality import WINDOW_MS
+
+
+def authorized(entry: Entry, event: PaymentAuthorized) -> Purchase:
+    offer = event.offer
+    return Purchase(
+        seq=entry.seq,
+        at=min(event.observed_at, entry.at),  # nothing is observed after it was recorded
+        nonce=event.nonce,
+        network=offer.network,
+        asset=normalise_address(offer.asset, offer.network),
+        pay_to=normalise_address(offer.pay_to, offer.network),
+        amount=offer.amount,
+        shortened=event.shortened,
+        template=event.template,
+    )
+
+
+def advanced(purchase: Purchase, entry: Entry) -> Purchase:
+    """The steps after the authorization may come in any order. A settlement is never undone."""
+    match event := entry.event:
+        case PaymentAnswered() if purchase.reply is None:
+            reply = Reply(
+                entry.seq,
+                event.status,
+                event.error,
+                event.fault,
+                event.latency_us,
+                event.has_content,
+            )
+            return replace(purchase, reply=reply)
+        case PaymentSettled() if not purchase.settled:
+            return replace(purchase, fate=Fate(entry.seq, event.tx_hash))
+        case PaymentExpired() if purchase.fate is None:
+            return replace(purchase, fate=Fate(entry.seq, None, event.fault))
+        case PurchaseEvaluated():
+            truth = event.ground_truth.score_ppm if event.ground_truth else None
+            opinion = event.opinion.rating_ppm if event.opinion else None
+            evaluation = Evaluation(entry.seq, event.declared, event.by_template, truth, opinion)
+            return replace(purchase, evaluation=evaluation)
+        case EvidenceRetracted():
+            return replace(
+                purchase,
+                retracted=purchase.retracted or purchase.nonce in event.purchases,
+                evaluation=None if purchase.nonce in event.evaluations else purchase.evaluation,
+            )
+    return purchase
+
+
+class Bought(Value, frozen=True, array_like=True):
+    url: str
+    payer: str
+    purchase: Purchase
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    event = entry.event
+    if isinstance(event, EvidenceRetracted):
+        return dict.fromkeys((*event.purchases, *event.evaluations))
+    return (event.nonce,) if isinstance(event, PurchaseEvent) else ()
+
+
+def _apply(bought: Bought | None, entry: Entry, _: str) -> Bought | None:
+    event = entry.event
+    if bought is None:
+        if isinstance(event, PaymentAuthorized):
+            return Bought(event.url, event.payer, authorized(entry, event))
+        return None
+    if isinstance(event, PurchaseEvent | EvidenceRetracted) and event.url == bought.url:
+        return replace(bought, purchase=advanced(bought.purchase, entry))
+    return bought
+
+
+class PurchaseColumns(Columns, frozen=True):
+    seq: int
+    recent: int  # within the scoring window
+    network: str
+    outcome: str  # or "retracted"
+
+
+def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
+    purchase = bought.purchase
+    recent = purchase.at > as_of - WINDOW_MS
+    return PurchaseColumns(
+        until=purchase.at + WINDOW_MS if recent else NEVER,
+        seq=purchase.seq,
+        recent=int(recent),
+        network=purchase.network,
+        outcome="retracted" if purchase.retracted else purchase.outcome,
+    )
+
+
+PURCHASES = Fold(
+    name="purchases",
+    version=1,
+    state=Bought,
+    events=(PurchaseEvent, EvidenceRetracted),
+    keys=_keys,
+    apply=_apply,
+    columns=PurchaseColumns,
+    derive=_derive,
+    indexes=("seq", "recent, network, outcome"),
+)
