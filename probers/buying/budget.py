@@ -1,0 +1,80 @@
+"""Reserves a purchase's price in the ledger, atomically across processes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from ledger.days import day_of
+from ledger.entries import Entry
+from ledger.events.base import Event
+from ledger.events.catalog import Offer
+from ledger.events.core import HostExcluded
+from ledger.events.payments import (
+    BuyingPaused,
+    BuyingResumed,
+    PaymentAuthorized,
+    PaymentExpired,
+    PaymentRefused,
+)
+from ledger.storage.log import Ledger
+from probers.buying.plan import next_window
+from probers.buying.records import caught_up
+from probers.buying.refusals import Refused, Skipped
+from probers.buying.settings import in_usdc
+from projections.folds.attempts import Attempts
+from projections.folds.spending import Spending, spend
+from projections.rules.urls import host_of
+
+# Settlements are left out: one recorded after the balance was read would free it twice.
+_BEARING_ON_IT = (
+    PaymentAuthorized,
+    PaymentExpired,
+    PaymentRefused,
+    BuyingPaused,
+    BuyingResumed,
+    HostExcluded,
+)
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the first `size` entries say. Read it before the wallet's balance, never after."""
+
+    size: int
+    spending: Spending
+    attempts: Attempts
+
+
+def check_budget(offer: Offer, spending: Spending, budget: int, at: int) -> None:
+    left = max(0, budget - spending.spent_on(day_of(at)))
+    if int(offer.amount) > left:
+        raise Refused("budget_spent", f"{in_usdc(left)} USDC is left of today's budget.", offer)
+
+
+def check_funds(offer: Offer, spending: Spending, payer: str, balance: int) -> None:
+    free = max(0, balance - spending.reserved(payer))
+    if int(offer.amount) > free:
+        detail = f"The wallet has {in_usdc(free)} USDC beyond its open authorizations."
+        raise Refused("wallet_unfunded", detail, offer)
+
+
+async def reserve(
+    ledger: Ledger, authorized: PaymentAuthorized, known: Known, *, budget: int, balance: int
+) -> None:
+    """Returns once the authorization is on disk. Raises Refused or Skipped, having appended none."""
+
+    def decide(at: int, unseen: Sequence[Entry]) -> list[Event]:
+        spending = reduce(spend, unseen, known.spending)
+        if spending.paused_at is not None:
+            raise Skipped("Buying is paused.")
+        host = host_of(authorized.url)
+        if any(isinstance(e.event, HostExcluded) and e.event.host == host for e in unseen):
+            raise Skipped("Its host is excluded.")
+        bought_at = caught_up(known.attempts, authorized.url, unseen).bought_at
+        if authorized.lane and bought_at and at < next_window(authorized.lane, bought_at):
+            raise Skipped("It was already bought in this window.")
+        check_budget(authorized.offer, spending, budget, at)
+        check_funds(authorized.offer, spending, authorized.payer, balance)
+        return [authorized]
+
+    await ledger.append_if(decide, types=_BEARING_ON_IT, since=known.size)

@@ -1,0 +1,79 @@
+"""Which offer we pay: the cheapest that is `exact` EIP-3009 USDC on Base, to a payee we know."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ledger.events.catalog import Offer
+from probers.buying.refusals import Refused
+from probers.buying.settings import in_usdc
+from probers.buying.wallet import USDC_DOMAIN
+from projections.folds.attempts import Attempts
+from projections.rules.networks import BASE, BASE_USDC, is_evm_address, network_name
+
+PAYMENT_FLOWS = (None, "authorization", "upfront")  # each is one signature for one transfer
+ROTATING_PAYEES = 3
+
+Written = Mapping[str, Any]
+"""An offer as the seller wrote it."""
+
+
+def choose_offer(
+    offers: Sequence[tuple[Offer, Written | None]], max_price: int
+) -> tuple[Offer, Written]:
+    """With none to take, refuses for the offer that came closest. Raises Refused.
+
+    The ledger's offers lack the seller's own words, so their domain is checked only when live.
+    """
+    if not offers:
+        raise Refused("no_challenge", "It has no well-formed offer.")
+    objections = []
+    for offer, written in sorted(offers, key=lambda pair: int(pair[0].amount)):
+        if (objection := _objection(offer, written, max_price)) is None:
+            return offer, written or {}
+        objections.append(objection)
+    closeness = ("unsupported_network", "unsupported_scheme", "domain_mismatch", "over_cap")
+    raise max(objections, key=lambda objection: closeness.index(objection.reason))
+
+
+def _objection(offer: Offer, written: Written | None, max_price: int) -> Refused | None:
+    if offer.network != BASE or not is_evm_address(offer.pay_to):
+        return Refused("unsupported_network", f"It is paid on {network_name(offer.network)}.", offer)
+    if offer.scheme != "exact":
+        return Refused("unsupported_scheme", f"Its scheme is {offer.scheme}.", offer)
+    if offer.asset != BASE_USDC:
+        return Refused("domain_mismatch", "Its asset is not USDC.", offer)
+    if written is not None and (objection := _objection_to_extra(offer, written.get("extra"))):
+        return objection
+    if int(offer.amount) > max_price:
+        detail = f"It costs {in_usdc(offer.amount)} USDC, and the cap is {in_usdc(max_price)}."
+        return Refused("over_cap", detail, offer)
+    return None
+
+
+def _objection_to_extra(offer: Offer, extra: object) -> Refused | None:
+    extra = extra if isinstance(extra, Mapping) else {}
+    if extra.get("assetTransferMethod") not in (None, "eip3009"):
+        return Refused("unsupported_scheme", "It is not paid by EIP-3009.", offer)
+    if extra.get("paymentFlow") not in PAYMENT_FLOWS:
+        return Refused("unsupported_scheme", "Its paymentFlow is not one that we follow.", offer)
+    contract = str(extra.get("verifyingContract") or BASE_USDC).lower()
+    if contract != BASE_USDC or any(extra.get(key) != ours for key, ours in USDC_DOMAIN.items()):
+        return Refused("domain_mismatch", "It does not name USDC's signing domain.", offer)
+    return None
+
+
+def validity(written: Written, max_seconds: int) -> tuple[int, bool]:
+    """The seconds to sign for, and whether that is less than the seller asked."""
+    asked = written.get("maxTimeoutSeconds")
+    if isinstance(asked, bool) or not isinstance(asked, int | float) or not asked >= 1:
+        return max_seconds, False
+    return int(min(asked, max_seconds)), asked > max_seconds
+
+
+def check_payee(offer: Offer, listed: Collection[str], attempts: Attempts) -> None:
+    """A new payee is refused once, and paid when it persists or the seller is seen to rotate."""
+    known = not listed or offer.pay_to in listed or offer.pay_to in attempts.payees
+    rotates = len({*attempts.payees, offer.pay_to}) >= ROTATING_PAYEES
+    if not (known or rotates or attempts.payee_refused):
+        detail = "The live payTo is not the catalog's. It will be paid at the next attempt."
+        raise Refused("payto_changed", detail, offer)

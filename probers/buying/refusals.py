@@ -1,0 +1,24 @@
+"""How a purchase stops before anything is signed."""
+
+from ledger.errors import ProbelogError
+from ledger.events.catalog import Offer
+from ledger.events.payments import RefusalReason
+
+MONEY_REASONS = frozenset({"budget_spent", "wallet_unfunded"})
+"""These say nothing of the endpoint, which stays due until there is money."""
+
+
+class Refused(Exception):
+    """Recorded as `payment.refused`. It counts against no seller."""
+
+    def __init__(self, reason: RefusalReason, detail: str, offer: Offer | None = None) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason, self.detail, self.offer = reason, detail, offer
+
+
+class Skipped(Exception):
+    """Nothing to record: buying is paused, the host is excluded, or another process has bought."""
+
+
+class ClockSkewed(ProbelogError):
+    """A signature made now would be invalid on chain, through no fault of any seller."""
