@@ -46,6 +46,7 @@ class PaymentRefused(EndpointEvent, frozen=True, tag="payment.refused"):
     reason: RefusalReason
     detail: str = ""
     offer: Offer | None = None
+    live: bool = False  # the seller was asked just then; otherwise the ledger said enough
 
 
 class PurchaseEvent(EndpointEvent, frozen=True):

@@ -8,6 +8,7 @@ from projections.folds.spending import Resolved, Spending
 OUTAGE_SPAN_MS = 2 * HOUR_MS
 OUTAGE_SELLERS = 5
 RESOLVE_WITHIN_MS = HOUR_MS
+SETTLE_WITHIN_MS = 2 * DAY_MS
 
 
 def empty_wallet(spending: Spending) -> str | None:
@@ -16,6 +17,17 @@ def empty_wallet(spending: Spending) -> str | None:
     return (
         f"The wallet {spending.wallets[-1]} could not cover a purchase at "
         f"{to_iso(spending.unfunded_at)}. Send it USDC on Base. No score is affected."
+    )
+
+
+def nothing_settles(spending: Spending, created_at: int, now: int) -> str | None:
+    """The cohort is bought daily, so two days with no settlement mean that something is broken."""
+    since = max(created_at, spending.started_at or 0, spending.settled_at or 0)
+    if spending.paused_at is not None or now - since <= SETTLE_WITHIN_MS:
+        return None
+    return (
+        f"Buying is on, and no purchase has settled since {to_iso(since)}. "
+        "See the log, and `probelog buy --dry-run`."
     )
 
 

@@ -6,6 +6,8 @@ from ledger.blobs import Blob
 from ledger.entries import Entry
 from ledger.events.base import Event
 from ledger.events.payments import (
+    BuyingPaused,
+    BuyingResumed,
     PaymentAuthorized,
     PaymentExpired,
     PaymentRefused,
@@ -66,3 +68,11 @@ async def enrol(ledger: Ledger, wallet: WalletEnrolled, since: int) -> None:
         return [] if done else [wallet]
 
     await ledger.append_if(decide, types=[WalletEnrolled], since=since)
+
+
+async def set_paused(ledger: Ledger, paused: bool, was_paused: bool, since: int) -> None:
+    def decide(_: int, unseen: Sequence[Entry]) -> list[Event]:
+        is_paused = isinstance(unseen[-1].event, BuyingPaused) if unseen else was_paused
+        return [] if is_paused == paused else [BuyingPaused() if paused else BuyingResumed()]
+
+    await ledger.append_if(decide, types=[BuyingPaused, BuyingResumed], since=since)

@@ -57,7 +57,8 @@ class Spending(Value, frozen=True):
     settled_total: int = 0
     open: tuple[Open, ...] = ()
     resolved: tuple[Resolved, ...] = ()  # the last day's, apart from our own faults
-    authorized_at: int | None = None  # the latest
+    started_at: int | None = None  # the latest enrolment or resumption
+    settled_at: int | None = None  # the latest
     unfunded_at: int | None = None  # the latest such refusal, unless we have paid since
 
     def spent_on(self, day: str) -> int:
@@ -74,11 +75,12 @@ def spend(spending: Spending | None, entry: Entry, _: str = KEY) -> Spending:
     match event := entry.event:
         case WalletEnrolled():
             others = [wallet for wallet in spending.wallets if wallet != event.address]
-            return replace(spending, wallets=(*others, event.address), unfunded_at=None)
+            wallets = (*others, event.address)
+            return replace(spending, wallets=wallets, started_at=entry.at, unfunded_at=None)
         case BuyingPaused():
             return replace(spending, paused_at=spending.paused_at or entry.at)
         case BuyingResumed():
-            return replace(spending, paused_at=None)
+            return replace(spending, paused_at=None, started_at=entry.at)
         case PaymentRefused(reason="wallet_unfunded"):
             return replace(spending, unfunded_at=entry.at)
         case PaymentAuthorized():
@@ -86,7 +88,6 @@ def spend(spending: Spending | None, entry: Entry, _: str = KEY) -> Spending:
             return replace(
                 _charged(spending, entry.at, purchase.amount),
                 open=(*spending.open, purchase),
-                authorized_at=entry.at,
                 unfunded_at=None,
             )
         case PaymentAnswered() | PaymentSettled() | PaymentExpired():
@@ -114,7 +115,8 @@ def _resolved(
     spending: Spending, purchase: Open, fate: PaymentSettled | PaymentExpired, now: int
 ) -> Spending:
     if isinstance(fate, PaymentSettled):
-        spending = replace(spending, settled_total=spending.settled_total + int(fate.amount))
+        total = spending.settled_total + int(fate.amount)
+        spending = replace(spending, settled_total=total, settled_at=now)
     else:
         spending = _charged(spending, purchase.at, -purchase.amount)
         if "prober" in (fate.fault, purchase.answered.fault if purchase.answered else "prober"):
@@ -133,7 +135,7 @@ def _charged(spending: Spending, at: int, amount: int) -> Spending:
 
 SPENDING = Fold(
     name="spending",
-    version=1,
+    version=2,
     state=Spending,
     events=(
         WalletEnrolled,

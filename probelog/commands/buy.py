@@ -1,0 +1,76 @@
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from ledger.errors import UsageError
+from probelog.deployment import open_deployment
+from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
+from probers.buying.records import set_paused
+from projections.answers.spending import read_spending
+
+if TYPE_CHECKING:
+    from probers.buying.results import Result, Summary
+
+
+async def buy(
+    *urls: str,
+    dry_run: Flag = False,
+    pause: Flag = False,
+    resume: Flag = False,
+    data: Data = DEFAULT_DATA,
+    json: Json = False,
+) -> None:
+    """Buy from endpoints with the wallet in PROBELOG_WALLET_KEY, within the budget.
+
+    Parameters
+    ----------
+    urls
+        Buy these now, skipping the schedule and never the caps. With none, all that are due.
+    dry_run
+        Show each endpoint's plan or refusal. It needs no key, and signs and records nothing.
+    pause
+        Stop every process that uses this ledger before its next signature.
+    resume
+        Undo --pause.
+    """
+    if (pause or resume) and (urls or dry_run or pause == resume):
+        raise UsageError("Give --pause or --resume alone: each switches all buying.")
+    async with open_deployment(data) as deployment:
+        if pause or resume:
+            async with deployment.projections.current() as view:
+                was_paused = (await read_spending(view)).paused_at is not None
+            await set_paused(deployment.ledger, pause, was_paused, view.size)
+            text = "Buying is paused. Open payments are still reconciled."
+            report({"paused": pause}, text if pause else "Buying is not paused.", json=json)
+            return
+
+        from probelog.jobs.buy import buy_due, rehearse  # the switch must not wait for imports
+
+        summary = await (rehearse if dry_run else buy_due)(deployment, urls)
+    report(summary, _in_words(summary), json=json)
+
+
+def _in_words(summary: "Summary") -> str:
+    lines = [f"{_verdict(result)}  {result.url}  {result.detail}" for result in summary.results]
+    if summary.dry_run:
+        lanes = Counter(result.lane for result in summary.results if result.action == "planned")
+        lines.append(f"Planned: {summary.planned:,}{_counts(lanes)}. Nothing was signed.")
+    else:
+        advice = " `probelog reconcile` resolves them on chain." if summary.authorized else ""
+        lines.append(f"Payments sent: {summary.authorized:,}.{advice}")
+    if summary.refused:
+        lines.append(f"Refused: {summary.refused:,}{_counts(Counter(summary.refusals))}.")
+    lines.append(f"Today: {summary.spent_today_usdc} of {summary.daily_budget_usdc} USDC.")
+    if summary.paused:
+        lines.append("Buying is paused. `probelog buy --resume` starts it again.")
+    return "\n".join(line.rstrip() for line in [*lines, *summary.alarms])
+
+
+def _verdict(result: "Result") -> str:
+    if result.action in ("planned", "authorized"):
+        return f"{result.action:10} {f'{result.price_usdc} USDC':19}"
+    return f"{result.action:10} {result.reason or '':19}"
+
+
+def _counts(counts: Counter[str] | Counter[str | None]) -> str:
+    parts = [f"{count:,} {name}" for name, count in counts.most_common() if name]
+    return f" ({', '.join(parts)})" if parts else ""
