@@ -1,0 +1,72 @@
+"""A deployment's two ways out: guarded for other people's URLs, plain for the operator's own."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+from importlib import metadata
+from urllib.parse import quote
+from weakref import WeakKeyDictionary
+
+import httpx
+
+from ledger.storage.log import Ledger
+from probelog.deployment import Deployment
+from probers.outbound.addresses import Guard
+from probers.outbound.client import Outbound
+from probers.outbound.politeness import Politeness
+from probers.outbound.transport import default_tls, open_transport
+from projections.folds.exclusions import EXCLUSIONS
+
+OPERATOR_TIMEOUT_S = 30
+
+# Jobs that run side by side in one process share each host's allowance.
+_politeness: WeakKeyDictionary[Ledger, Politeness] = WeakKeyDictionary()
+
+
+def user_agent(deployment: Deployment) -> str:
+    """Says who is asking, so that a seller can look us up or ask to be excluded."""
+    where = deployment.settings.api.public_url or deployment.ledger.created.origin
+    return f"Probelog/{_release()} (x402 prober; +{quote(where, safe=':/')})"
+
+
+@cache
+def _release() -> str:
+    try:
+        return metadata.version("probelog")
+    except metadata.PackageNotFoundError:
+        return "dev"
+
+
+async def excluded_hosts(deployment: Deployment) -> frozenset[str]:
+    async with deployment.projections.current() as view:
+        return frozenset(await view.scan(EXCLUSIONS))
+
+
+@asynccontextmanager
+async def open_outbound(
+    deployment: Deployment, *, exclusions: bool = True
+) -> AsyncIterator[Outbound]:
+    """`exclusions=False` is for URLs whose owner asked to be called, such as webhooks."""
+    guard = Guard(deployment.settings.network.allow)
+    excluded = await excluded_hosts(deployment) if exclusions else frozenset()
+    rate = deployment.settings.probing.host_requests_per_second
+    politeness = _politeness.setdefault(deployment.ledger, Politeness(rate))
+    async with AsyncExitStack() as stack:
+        transport = deployment.transport or await stack.enter_async_context(open_transport(guard))
+        yield Outbound(transport, guard, user_agent(deployment), politeness, excluded)
+
+
+@asynccontextmanager
+async def open_operator_client(deployment: Deployment) -> AsyncIterator[httpx.AsyncClient]:
+    """Unguarded: only for addresses from the settings or the command line."""
+    client = httpx.AsyncClient(
+        transport=deployment.transport or httpx.AsyncHTTPTransport(verify=default_tls()),
+        headers={"User-Agent": user_agent(deployment)},
+        timeout=OPERATOR_TIMEOUT_S,
+        trust_env=False,
+    )
+    try:
+        yield client
+    finally:
+        if deployment.transport is None:  # a supplied one is its owner's to close
+            await client.aclose()

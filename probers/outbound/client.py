@@ -1,0 +1,196 @@
+"""One guarded request, from the first hop to the last byte."""
+
+from collections.abc import AsyncIterable, Container, Mapping
+from dataclasses import dataclass, field
+from typing import cast
+
+import httpx
+import structlog
+
+from ledger.events.base import Fault
+from ledger.text import clean
+from probers.outbound.addresses import Guard, UnsafeTarget
+from probers.outbound.bodies import ACCEPTED_ENCODING, read_body
+from probers.outbound.failures import Failure, OverLimit, classify, fault_of
+from probers.outbound.politeness import Politeness
+from probers.outbound.timing import Deadline, LagMeter
+from probers.outbound.transport import MAX_HEADER_BYTES
+
+TIMEOUT_S = 8.0
+MAX_BODY_BYTES = 256 * 1024
+MAX_PAID_BODY_BYTES = 8 * 1024 * 1024
+MAX_REDIRECTS = 5
+_REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
+_MAX_PORT = 65_535
+_MAX_DETAIL_CHARS = 200
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Fetched:
+    """With a status and an error, the headers arrived and the body is incomplete."""
+
+    url: str  # of the last hop
+    status: int | None = None
+    headers: httpx.Headers = field(default_factory=httpx.Headers)
+    body: bytes = b""
+    error: Failure | None = None
+    detail: str = ""  # for the operator; it holds no header and no body
+    redirects: tuple[int, ...] = ()  # the statuses of the redirects that were followed
+    latency_us: int = 0  # without waits for a turn, and without lag
+    lag_us: int = 0  # how long our own process stalled meanwhile
+
+    @property
+    def fault(self) -> Fault | None:
+        return fault_of(self.error) if self.error else None
+
+
+@dataclass(slots=True)
+class _Hop:
+    method: str
+    url: httpx.URL
+    headers: httpx.Headers
+    secret_headers: Mapping[str, str]
+    body: bytes | None
+
+    def follow(self, status: int, location: str) -> None:
+        """As browsers do. Secrets that were dropped once do not come back."""
+        origin = _origin(self.url)
+        self.url = _parse_url(location, self.url)
+        if _origin(self.url) != origin:
+            self.secret_headers = {}
+        if status in (301, 302, 303) and self.method != "HEAD":
+            self.method, self.body = "GET", None
+            self.headers.pop("Content-Type", None)
+
+
+class Outbound:
+    def __init__(
+        self,
+        transport: httpx.AsyncBaseTransport,
+        guard: Guard,
+        user_agent: str,
+        politeness: Politeness | None = None,
+        excluded: Container[str] = (),
+    ) -> None:
+        self.excluded = excluded
+        """Hosts that no hop may reach. A long run replaces it as exclusions arrive."""
+        self.lag = LagMeter()
+        self._transport = transport
+        self._guard = guard
+        self._politeness = politeness or Politeness()
+        self._headers = {
+            "User-Agent": user_agent,
+            "Accept": "application/json, */*;q=0.8",
+            "Accept-Encoding": ACCEPTED_ENCODING,
+        }
+
+    def refusal(self, url: str) -> str | None:
+        """Why `fetch` would not contact this URL, as far as that shows without a look-up."""
+        try:
+            self._admit(_parse_url(url))
+        except UnsafeTarget as error:
+            return str(error)
+        return None
+
+    async def fetch(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        secret_headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        timeout_s: float = TIMEOUT_S,
+        max_body_bytes: int | None = MAX_BODY_BYTES,
+        follow_redirects: bool = True,
+    ) -> Fetched:
+        """Never raises for what a server does, and never repeats a request that failed.
+
+        `secret_headers` go to the first origin alone. `max_body_bytes=None` skips the body.
+        """
+        fetched, deadline, content = Fetched(url), Deadline(timeout_s, self.lag), bytearray()
+        try:
+            sent_headers = httpx.Headers(self._headers)
+            sent_headers.update(headers)
+            hop = _Hop(method, _parse_url(url), sent_headers, secret_headers or {}, body)
+            while True:
+                async with self._politeness.turn(self._admit(hop.url)), deadline.running():
+                    onward = await self._exchange(
+                        hop, fetched, content, max_body_bytes, follow_redirects
+                    )
+                if onward is None:
+                    break
+                if len(fetched.redirects) == MAX_REDIRECTS:
+                    fetched.error, fetched.detail = "redirect_limit", "too many redirects"
+                    break
+                fetched.redirects += (onward[0],)
+                hop.follow(*onward)
+        except Exception as error:
+            _note_failure(fetched, error)
+        fetched.body = bytes(content)
+        fetched.latency_us = round(deadline.spent_s * 1_000_000)
+        fetched.lag_us = round(deadline.lag_s * 1_000_000)
+        return fetched
+
+    def _admit(self, url: httpx.URL) -> str:
+        if url.scheme not in ("http", "https") or not 0 <= (url.port or 0) <= _MAX_PORT:
+            raise UnsafeTarget("only http and https URLs are contacted")
+        host = url.raw_host.decode("ascii").lower().rstrip(".")
+        self._guard.check_host(host)
+        if host in self.excluded or _unicode_name(host) in self.excluded:
+            raise UnsafeTarget("the host is excluded at its owner's request")
+        return host
+
+    async def _exchange(
+        self, hop: _Hop, fetched: Fetched, content: bytearray, max_bytes: int | None, follow: bool
+    ) -> tuple[int, str] | None:
+        """Gives a redirect's status and location, or else fills in the answer."""
+        fetched.url = str(hop.url)
+        request = httpx.Request(hop.method, hop.url, headers=hop.headers, content=hop.body)
+        request.headers.update(hop.secret_headers)
+        # Straight to the transport: a client would add cookies, proxies and its own redirects.
+        response = await self._transport.handle_async_request(request)
+        try:
+            status, headers = response.status_code, response.headers
+            if sum([len(name) + len(value) for name, value in headers.raw]) > MAX_HEADER_BYTES:
+                raise OverLimit(f"the headers are over {MAX_HEADER_BYTES:,} bytes")
+            if follow and status in _REDIRECT_STATUSES and "Location" in headers:
+                return status, headers.get_list("Location")[0]
+            fetched.status, fetched.headers = status, headers
+            if max_bytes is not None and hop.method != "HEAD":
+                chunks = cast(AsyncIterable[bytes], response.stream)
+                await read_body(chunks, headers.get("Content-Encoding", ""), content, max_bytes)
+            return None
+        finally:
+            await response.aclose()
+
+
+def _parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
+    try:
+        url = base.join(text) if base else httpx.URL(text)
+        url.raw_host.decode("ascii")
+        return url.copy_with(userinfo=b"", fragment=None) if url.userinfo or url.fragment else url
+    except (httpx.InvalidURL, ValueError):
+        raise UnsafeTarget("the URL is malformed") from None
+
+
+def _origin(url: httpx.URL) -> tuple[str, bytes, int | None]:
+    return url.scheme, url.raw_host, url.port
+
+
+def _unicode_name(host: str) -> str:
+    try:
+        return httpx.URL(host=host).host if "xn--" in host else host
+    except (httpx.InvalidURL, ValueError):
+        return host
+
+
+def _note_failure(fetched: Fetched, error: Exception) -> None:
+    fetched.error = classify(error)
+    # A library's message may quote the request or the response.
+    ours = isinstance(error, UnsafeTarget | OverLimit)
+    fetched.detail = clean(str(error), _MAX_DETAIL_CHARS) if ours else type(error).__name__
+    if fetched.error == "prober_error":
+        log.warning("request failed on our side", error=fetched.detail)

@@ -1,0 +1,98 @@
+"""The real network: httpx over aiohttp, connecting only to addresses that the guard has seen."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import cache
+from ipaddress import ip_address
+
+import aiohttp
+import httpx
+from aiohttp.abc import AbstractResolver, ResolveResult
+from httpx_aiohttp import AiohttpTransport
+
+from probers.outbound.addresses import Guard, UnsafeTarget
+
+MAX_HEADER_BYTES = 256 * 1024
+_DNS_CACHE_S = 60
+# Threads start on demand. In a small pool, dead names would make healthy ones time out.
+_MAX_LOOKUP_THREADS = 5000
+
+
+class _GuardedResolver(AbstractResolver):
+    """aiohttp connects to exactly what this returns, so a name cannot change in between."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._threads = ThreadPoolExecutor(_MAX_LOOKUP_THREADS, "dns")
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        try:
+            found = await asyncio.get_running_loop().run_in_executor(
+                self._threads, socket.getaddrinfo, host, port, family, socket.SOCK_STREAM
+            )
+        except UnicodeError:
+            raise socket.gaierror(socket.EAI_NONAME, "The name is not valid in DNS") from None
+        permitted = [
+            ResolveResult(
+                hostname=host,
+                host=str(address[0]),
+                port=port,
+                family=kind,
+                proto=proto,
+                flags=socket.AI_NUMERICHOST | socket.AI_NUMERICSERV,
+            )
+            for kind, _, proto, _, address in found
+            if self._guard.permits(ip_address(address[0]))
+        ]
+        if not permitted:
+            raise UnsafeTarget("the name resolves to no public address")
+        return permitted
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+async def _without_retry(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp would repeat a GET after one of these errors, payment header and all."""
+    try:
+        response = await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise httpx.NetworkError(str(error)) from error
+    response.reason = None  # the httpx adapter fails on a phrase that is not UTF-8
+    return response
+
+
+@cache
+def default_tls() -> ssl.SSLContext:
+    """certifi's roots, or those of SSL_CERT_FILE. Loading them is slow, so it happens once."""
+    return httpx.create_ssl_context()
+
+
+@asynccontextmanager
+async def open_transport(
+    guard: Guard, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[httpx.AsyncBaseTransport]:
+    """No connection is reused: a stale one would fail in the seller's name."""
+    tls, resolver = tls or default_tls(), _GuardedResolver(guard)
+    connector = aiohttp.TCPConnector(
+        limit=0, force_close=True, resolver=resolver, ssl=tls, ttl_dns_cache=_DNS_CACHE_S
+    )
+    try:
+        async with aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
+            middlewares=(_without_retry,),
+        ) as session:
+            yield AiohttpTransport(verify=tls, client=session)
+    finally:
+        await resolver.close()
