@@ -1,0 +1,81 @@
+"""Addresses that are sanctioned or on the operator's blacklist, and the log of that blacklist."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.blocklists import OverrideAdded, OverrideRemoved, SanctionsChanged
+from projections.folds.base import Fold
+
+
+class Blocked(Value, frozen=True):
+    """An address has this state only while some list holds it."""
+
+    sanctions: tuple[tuple[str, int], ...] = ()  # each list's name, and the seq that added it
+    override: int | None = None  # the seq that blacklisted it
+
+    @property
+    def seqs(self) -> list[int]:
+        listed = [seq for _, seq in self.sanctions]
+        return listed if self.override is None else [*listed, self.override]
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    match event := entry.event:
+        case SanctionsChanged():
+            return dict.fromkeys((*event.added, *event.removed))
+        case OverrideAdded() | OverrideRemoved():
+            return (event.wallet,)
+    return ()
+
+
+def _apply(blocked: Blocked | None, entry: Entry, address: str) -> Blocked | None:
+    blocked = blocked or Blocked()
+    match event := entry.event:
+        case SanctionsChanged():
+            others = tuple(held for held in blocked.sanctions if held[0] != event.list)
+            added = () if address in event.removed else ((event.list, entry.seq),)
+            blocked = replace(blocked, sanctions=others + added)
+        case OverrideAdded():
+            blocked = replace(blocked, override=entry.seq)
+        case OverrideRemoved():
+            blocked = replace(blocked, override=None)
+    return blocked if blocked.seqs else None
+
+
+BLOCKLIST = Fold(
+    "blocklist", 1, Blocked, (SanctionsChanged, OverrideAdded, OverrideRemoved), _keys, _apply
+)
+
+
+class Override(Value, frozen=True):
+    seq: int
+    at: int
+    wallet: str
+    added: bool
+    reason: str
+
+
+def _logged(_: Override | None, entry: Entry, key: str) -> Override | None:
+    event = entry.event
+    if not isinstance(event, OverrideAdded | OverrideRemoved):
+        return None
+    added = isinstance(event, OverrideAdded)
+    return Override(entry.seq, entry.at, event.wallet, added, event.reason)
+
+
+def override_key(seq: int) -> str:
+    """Sorts as the seqs do."""
+    return f"{seq:016d}"
+
+
+OVERRIDES = Fold(
+    name="overrides",
+    version=1,
+    state=Override,
+    events=(OverrideAdded, OverrideRemoved),
+    keys=lambda entry: (override_key(entry.seq),),
+    apply=_logged,
+)

@@ -1,0 +1,33 @@
+"""Each subject's latest verdict. The fold's history gives all of its verdicts."""
+
+from collections.abc import Iterable
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.verdicts import VerdictIssued
+from ledger.events.wallets import Subject
+from projections.folds.base import Fold
+
+
+class Issued(Value, frozen=True):
+    seq: int
+    at: int
+    verdict: VerdictIssued
+
+
+def subject_key(subject: Subject) -> str:
+    """A wrong claim about an agent's wallet has a key of its own, so it cannot mark the agent."""
+    parts = (subject.kind, subject.network, subject.id, subject.claimed_wallet)
+    return " ".join(part for part in parts if part is not None)
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    return (subject_key(entry.event.subject),) if isinstance(entry.event, VerdictIssued) else ()
+
+
+def _apply(before: Issued | None, entry: Entry, _: str) -> Issued | None:
+    event = entry.event
+    return Issued(entry.seq, entry.at, event) if isinstance(event, VerdictIssued) else before
+
+
+VERDICTS = Fold("verdicts", 1, Issued, (VerdictIssued,), _keys, _apply, history=True)
