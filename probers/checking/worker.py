@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from ledger.events.evaluations import Conformance
-from probers.checking.conformance import Delivery, check_declared, check_template
+from probers.checking.conformance import Delivery, check_declared, check_template, reading_of
 from probers.checking.declarations import Declaration, find_declaration
 from probers.checking.documents import number_at, parse
 
@@ -32,8 +32,14 @@ def check_kept(declarations: bytes, delivery: Delivery) -> Conformance:
     return check_declared([Declaration(**one) for one in json.loads(declarations)], delivery)
 
 
+def declared_schema(listing: bytes) -> dict[str, Any] | None:
+    reading = reading_of(find_declaration(parse(listing)))
+    return reading[1] if reading else None
+
+
 JOBS: dict[str, Callable[..., Any]] = {
-    job.__name__: job for job in (gather_declarations, check_kept, check_template, number_at)
+    job.__name__: job
+    for job in (gather_declarations, declared_schema, check_kept, check_template, number_at)
 }
 
 

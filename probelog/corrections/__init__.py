@@ -1,0 +1,1 @@
+"""The operator's corrections and redactions."""

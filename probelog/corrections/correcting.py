@@ -1,0 +1,174 @@
+"""Plans a correction, with what it would change, and appends exactly that plan."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from ledger.entries import Entry
+from ledger.errors import ProbelogError, UsageError
+from ledger.events.base import EndpointEvent, Event
+from ledger.events.core import BlobRedacted, RulesAdopted
+from ledger.events.corrections import (
+    Action,
+    CorrectedEndpoint,
+    CorrectionIssued,
+    CorrectionItemized,
+    Scope,
+)
+from ledger.events.probes import EndpointProbed
+from ledger.events.retractions import EvidenceRetracted
+from ledger.events.templates import TemplateAdded, TemplateRetired
+from ledger.text import clean
+from probelog.corrections.preview import changes_by
+from probelog.corrections.remedies import chunks, reevaluations, retractions
+from probelog.corrections.selection import PURCHASE_TYPES, Selection, select_class, select_seqs
+from probelog.deployment import Deployment
+from projections.answers.corrections import correction_count, corrections_of
+from projections.answers.lookup import find_endpoint
+from projections.answers.templates import templates_in_force
+from projections.folds.endpoints import ENDPOINTS
+from projections.rules.urls import endpoint_id
+from projections.store.view import View
+
+MAX_REASON_CHARS = 2000
+SEQS_PER_ITEM = 1000
+MAX_ITEMIZED_BYTES = 60_000
+NO_SCOPE = Scope()
+
+
+class StalePlan(ProbelogError):
+    """The evidence changed between the preview and the append."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    issued: CorrectionIssued
+    endpoints: list[CorrectedEndpoint]  # those whose published values change come first
+    remedies: list[EndpointEvent]
+    skipped: dict[str, int]  # by cause
+    known_size: int  # every part of the plan covers the ledger up to here
+
+
+def public_reason(reason: str) -> str:
+    if not 0 < len(reason.strip()) <= MAX_REASON_CHARS:
+        raise UsageError(f"Give a reason of 1 to {MAX_REASON_CHARS:,} characters. It is published.")
+    return clean(reason.strip(), MAX_REASON_CHARS)
+
+
+async def plan_correction(
+    deployment: Deployment,
+    action: Action,
+    reason: str,
+    *,
+    seqs: Collection[int] = (),
+    scope: Scope = NO_SCOPE,
+) -> Plan:
+    """Appends nothing. It takes seqs or a scope."""
+    ledger, projections, reason = deployment.ledger, deployment.projections, public_reason(reason)
+    async with projections.current() as view:
+        size, number = view.size, str(await correction_count(view) + 1)
+        in_force = await templates_in_force(view)
+        scope = await _settled_scope(view, action, seqs, scope)
+    if scope.template is not None:
+        entry = await ledger.entry(scope.template)
+        if not (entry and isinstance(entry.event, TemplateAdded)):
+            raise UsageError(
+                f"Entry {scope.template} is no template. See `probelog template list`."
+            )
+    if seqs:
+        selection = await select_seqs(ledger, projections, size, seqs)
+    else:
+        selection = await select_class(ledger, projections, size, scope)
+    async with projections.view() as view:
+        retracted = await _retracted(view, selection)
+    if action == "retract":
+        remedies = retractions(number, selection, retracted)
+    elif selection.probes:
+        raise UsageError("A probe cannot be evaluated again. Retract it.")
+    else:
+        remedies = await reevaluations(ledger, number, selection, retracted, in_force)
+    async with projections.view() as view:
+        states = await view.get_many(ENDPOINTS, [endpoint_id(url) for url in remedies.originals])
+    changes = changes_by(remedies.events, states, view.size, view.as_of)
+    items = [
+        CorrectedEndpoint(u, tuple(sorted(s)), changes[u]) for u, s in remedies.originals.items()
+    ]
+    items.sort(key=lambda item: (not item.changes, item.url))
+    counts = sum(len(i.seqs) for i in items), len(items), sum(bool(i.changes) for i in items)
+    issued = CorrectionIssued(number, action, reason, scope, *counts, view.size, view.as_of)
+    return Plan(issued, items, remedies.events, dict(remedies.skipped), size)
+
+
+async def apply_correction(deployment: Deployment, plan: Plan) -> int:
+    """All of it in one commit, or StalePlan and nothing. Returns the correction's seq."""
+    if not plan.remedies:
+        raise UsageError("This correction would change no entry, so nothing was appended.")
+    urls = {item.url for item in plan.endpoints}
+    events = [plan.issued, *plan.remedies, *_itemized(plan)]
+    watched = [*PURCHASE_TYPES, EvidenceRetracted, CorrectionIssued, RulesAdopted]
+    if plan.issued.action == "reevaluate":
+        watched += [TemplateAdded, TemplateRetired, BlobRedacted]
+    if any(isinstance(event, EvidenceRetracted) and event.probes for event in plan.remedies):
+        watched.append(EndpointProbed)
+
+    def decide(_: int, unseen: Sequence[Entry]) -> Sequence[Event]:
+        for entry in unseen:
+            if not isinstance(entry.event, EndpointEvent) or entry.event.url in urls:
+                raise StalePlan(
+                    f"Entry {entry.seq} ({entry.event.type_name()}) arrived after the preview and "
+                    "may change it, so nothing was appended. Run the correction again."
+                )
+        return events
+
+    appended = await deployment.ledger.append_if(decide, types=watched, since=plan.known_size)
+    await deployment.projections.catch_up()
+    return appended.seq
+
+
+async def _settled_scope(view: View, action: Action, seqs: Collection[int], scope: Scope) -> Scope:
+    """Checked, with its endpoint looked up and its kind of evidence spelled out."""
+    if seqs:
+        if scope != NO_SCOPE:
+            raise UsageError("Name entries by seq or as a class, not both.")
+        return scope
+    if replace(scope, evidence=()) == NO_SCOPE:
+        raise UsageError(
+            "Name what to correct: seqs, or --template, --from, --to, --host or --url."
+        )
+    if scope.since is not None and scope.until is not None and scope.since >= scope.until:
+        raise UsageError("--from must be earlier than --to.")
+    if "probes" in scope.evidence and scope.template is not None:
+        raise UsageError("Probes use no template. Leave out --template or --evidence probes.")
+    if scope.url:
+        if (endpoint := await find_endpoint(view, scope.url)) is None:
+            raise UsageError("No endpoint has this URL.")
+        scope = replace(scope, url=endpoint.url)
+    about_checks = action == "reevaluate" or scope.template is not None
+    evidence = sorted(set(scope.evidence)) or ["evaluations" if about_checks else "purchases"]
+    return replace(scope, evidence=tuple(evidence))
+
+
+async def _retracted(view: View, selection: Selection) -> set[int]:
+    purchases = (*selection.purchases, *selection.evaluations)
+    marked = await corrections_of(
+        view, [*selection.probes, *(s for p in purchases for s in p.seqs)]
+    )
+    return {seq for seq, marks in marked.items() if any(m.action == "retract" for m in marks)}
+
+
+def _itemized(plan: Plan) -> Iterator[CorrectionItemized]:
+    empty = CorrectionItemized(plan.issued.correction, plan.issued.action, ())
+    held: list[CorrectedEndpoint] = []
+    held_bytes = 0
+    for endpoint in plan.endpoints:
+        for index, seqs in enumerate(chunks(endpoint.seqs, SEQS_PER_ITEM)):
+            item = CorrectedEndpoint(endpoint.url, seqs, () if index else endpoint.changes)
+            item_bytes = len(msgspec.json.encode(item)) + 1
+            if held_bytes + item_bytes > MAX_ITEMIZED_BYTES:
+                yield replace(empty, endpoints=tuple(held))
+                held, held_bytes = [], 0
+            held.append(item)
+            held_bytes += item_bytes
+    yield replace(empty, endpoints=tuple(held))

@@ -1,0 +1,142 @@
+"""Finds the evidence that a correction names, by seq or as a class."""
+
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass, field
+
+from ledger.entries import Entry, decode_entry
+from ledger.errors import UsageError
+from ledger.events.base import Event
+from ledger.events.corrections import Scope
+from ledger.events.evaluations import PurchaseEvaluated
+from ledger.events.payments import (
+    PaymentAnswered,
+    PaymentAuthorized,
+    PaymentExpired,
+    PaymentSettled,
+    PurchaseEvent,
+)
+from ledger.events.probes import EndpointProbed
+from ledger.storage.log import Ledger
+from projections.folds.endpoints import ENDPOINTS
+from projections.rules.urls import endpoint_id, host_of
+from projections.store.runner import Projections
+
+MAX_SELECTED = 500_000
+PAGE_ENTRIES = 500
+PURCHASE_TYPES: tuple[type[Event], ...] = (
+    PaymentAuthorized,
+    PaymentAnswered,
+    PaymentSettled,
+    PaymentExpired,
+    PurchaseEvaluated,
+)
+
+
+@dataclass
+class Purchase:
+    authorized: PaymentAuthorized
+    seqs: list[int]  # of all its entries, the authorization first
+    evaluation: tuple[int, PurchaseEvaluated] | None = None  # the latest, with its seq
+
+
+@dataclass
+class Selection:
+    probes: dict[int, str] = field(default_factory=dict)  # seq to URL
+    purchases: list[Purchase] = field(default_factory=list)
+    evaluations: list[Purchase] = field(default_factory=list)  # only their evaluations are meant
+
+
+async def select_class(
+    ledger: Ledger, projections: Projections, size: int, scope: Scope
+) -> Selection:
+    """A purchase belongs to the moment of its authorization, however late it was resolved."""
+    if scope.url:
+        entries = _histories(ledger, projections, size, [scope.url])
+    else:
+        types = [EndpointProbed] * ("probes" in scope.evidence)
+        others = PURCHASE_TYPES if set(scope.evidence) - {"probes"} else ()
+        start = await ledger.size_before(scope.since or 0)
+        entries = ledger.entries(start, size, types=(*types, *others))
+    probes, purchases = await _gather(entries, scope)
+    selection = Selection(probes if "probes" in scope.evidence else {})
+    for one in purchases:
+        if "purchases" in scope.evidence and scope.template in (None, one.authorized.template):
+            selection.purchases.append(one)
+        elif "evaluations" in scope.evidence and (latest := one.evaluation):
+            selection.evaluations += [one] * (scope.template in (None, latest[1].template))
+    return selection
+
+
+async def select_seqs(
+    ledger: Ledger, projections: Projections, size: int, seqs: Collection[int]
+) -> Selection:
+    """An evaluation's seq names that evaluation, and any other step's its whole purchase."""
+    selection, steps = Selection(), {}
+    for seq in sorted(set(seqs)):
+        if seq >= size or (entry := await ledger.entry(seq)) is None:
+            raise UsageError(f"The ledger has no entry {seq}.")
+        if isinstance(event := entry.event, EndpointProbed):
+            selection.probes[seq] = event.url
+        elif isinstance(event, PurchaseEvent):
+            steps[seq] = event
+        else:
+            raise UsageError(
+                f"Entry {seq} is {event.type_name()}. Only probes, purchases and evaluations "
+                "can be corrected."
+            )
+    urls = dict.fromkeys(step.url for step in steps.values())
+    _, purchases = await _gather(_histories(ledger, projections, size, urls), Scope())
+    for one in purchases:
+        named = [seq for seq in one.seqs if seq in steps]
+        if any(not isinstance(steps[seq], PurchaseEvaluated) for seq in named):
+            selection.purchases.append(one)
+        elif named and one.evaluation:
+            if one.evaluation[0] not in named:
+                raise UsageError(f"Entry {one.evaluation[0]} replaced {named[0]}. Name that one.")
+            selection.evaluations.append(one)
+    return selection
+
+
+async def _gather(
+    entries: AsyncIterator[Entry], scope: Scope
+) -> tuple[dict[int, str], list[Purchase]]:
+    probes: dict[int, str] = {}
+    purchases: dict[str, Purchase] = {}
+    async for entry in entries:
+        event = entry.event
+        if isinstance(event, EndpointProbed) and _fits(event, scope):
+            probes[entry.seq] = event.url
+        elif isinstance(event, PaymentAuthorized) and _fits(event, scope):
+            purchases[event.nonce] = Purchase(event, [entry.seq])
+        elif isinstance(event, PurchaseEvent) and (purchase := purchases.get(event.nonce)):
+            purchase.seqs.append(entry.seq)
+            if isinstance(event, PurchaseEvaluated):
+                purchase.evaluation = (entry.seq, event)
+        if len(probes) + len(purchases) > MAX_SELECTED:
+            raise UsageError(
+                f"One correction covers at most {MAX_SELECTED:,} probes and purchases. "
+                "Give a shorter time range."
+            )
+    return probes, list(purchases.values())
+
+
+def _fits(event: EndpointProbed | PaymentAuthorized, scope: Scope) -> bool:
+    return (
+        (scope.since is None or event.observed_at >= scope.since)
+        and (scope.until is None or event.observed_at < scope.until)
+        and (scope.host is None or host_of(event.url) == scope.host)
+    )
+
+
+async def _histories(
+    ledger: Ledger, projections: Projections, size: int, urls: Collection[str]
+) -> AsyncIterator[Entry]:
+    for url in urls:
+        seqs = [-1]
+        while seqs:
+            async with projections.view() as view:
+                seqs = await view.history(
+                    ENDPOINTS, endpoint_id(url), after=seqs[-1], before=size, limit=PAGE_ENTRIES
+                )
+            for raw in await ledger.pick_raw(seqs):
+                yield decode_entry(raw)

@@ -1,0 +1,76 @@
+"""The corrections, and the marks that they leave on the entries that they name."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.corrections import (
+    Action,
+    CorrectedEndpoint,
+    CorrectionIssued,
+    CorrectionItemized,
+)
+from projections.folds.base import Fold
+
+MAX_SHOWN_ENDPOINTS = 50
+MAX_SHOWN_SEQS = 50
+
+
+class Correction(Value, frozen=True):
+    seq: int
+    at: int
+    issued: CorrectionIssued
+    itemized: tuple[int, ...] = ()  # the seqs of the entries that hold every detail
+    shown: tuple[CorrectedEndpoint, ...] = ()  # the first of those details
+
+
+class Mark(Value, frozen=True, array_like=True):
+    correction: str
+    action: Action
+
+
+class Marks(Value, frozen=True, array_like=True):
+    marks: tuple[Mark, ...]  # oldest first
+
+
+def number_key(number: int | str) -> str:
+    """A correction's number or a seq, padded to sort."""
+    return f"{number:0>16}"
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    event = entry.event
+    ours = isinstance(event, CorrectionIssued | CorrectionItemized)
+    return (number_key(event.correction),) if ours else ()
+
+
+def _apply(state: Correction | None, entry: Entry, _: str) -> Correction | None:
+    event = entry.event
+    if isinstance(event, CorrectionIssued):
+        return state or Correction(entry.seq, entry.at, event)
+    if state is None or not isinstance(event, CorrectionItemized):
+        return state
+    shown = {item.url: item for item in state.shown}
+    for item in event.endpoints:
+        if len(shown) < MAX_SHOWN_ENDPOINTS:
+            shown.setdefault(item.url, replace(item, seqs=item.seqs[:MAX_SHOWN_SEQS]))
+    return replace(state, itemized=(*state.itemized, entry.seq), shown=tuple(shown.values()))
+
+
+def _marked(entry: Entry) -> Iterable[str]:
+    items = entry.event.endpoints if isinstance(entry.event, CorrectionItemized) else ()
+    return dict.fromkeys(number_key(seq) for item in items for seq in item.seqs)
+
+
+def _mark(state: Marks | None, entry: Entry, _: str) -> Marks | None:
+    if not isinstance(event := entry.event, CorrectionItemized):
+        return state
+    return Marks((*(state.marks if state else ()), Mark(event.correction, event.action)))
+
+
+CORRECTIONS = Fold(
+    "corrections", 1, Correction, (CorrectionIssued, CorrectionItemized), _keys, _apply
+)
+CORRECTED = Fold("corrected", 1, Marks, (CorrectionItemized,), _marked, _mark)
