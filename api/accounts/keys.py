@@ -1,0 +1,123 @@
+"""Accounts and their API keys. A key is shown once: only its hash is stored."""
+
+import hashlib
+import secrets
+
+from msgspec import Struct
+
+from api.accounts.quota import month_of
+from api.accounts.store import Accounts, new_id
+from ledger.days import to_iso
+from ledger.errors import UsageError
+from ledger.storage.database import Transaction
+from projections.answers.stamp import Part
+
+KEY_PREFIX = "plk_"
+
+
+class Account(Struct, frozen=True):
+    id: str
+    plan: str
+
+
+class NewKey(Part, frozen=True):
+    key: str
+    id: str
+    account: str
+    plan: str
+
+
+class StoredKey(Part, frozen=True):
+    id: str
+    account: str
+    plan: str
+    name: str | None
+    email: str | None
+    used: int  # by its account, this month
+    created_at: str
+    revoked_at: str | None
+
+
+def _digest(key: str) -> bytes:
+    """A key is 256 random bits, so a slow or salted hash would add nothing."""
+    return hashlib.sha256(key.encode(errors="replace")).digest()
+
+
+async def add_account(
+    tx: Transaction, now: int, plan: str, name: str | None, email: str | None
+) -> NewKey:
+    account = Account(new_id("acct"), plan)
+    await tx.execute(
+        "INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", (account.id, plan, name, email, now)
+    )
+    return await _add_key(tx, now, account)
+
+
+async def _add_key(tx: Transaction, now: int, account: Account) -> NewKey:
+    key, key_id = KEY_PREFIX + secrets.token_hex(32), new_id("key")
+    await tx.execute(
+        "INSERT INTO api_keys VALUES (?, ?, ?, ?, NULL)", (key_id, account.id, _digest(key), now)
+    )
+    return NewKey(key, key_id, account.id, account.plan)
+
+
+async def create_key(
+    accounts: Accounts,
+    *,
+    plan: str | None = None,
+    name: str | None = None,
+    account_id: str | None = None,
+) -> NewKey:
+    """For a new account, or for `account_id`, which then moves to `plan` if one is given."""
+    plans, now = accounts.settings.plans, accounts.clock()
+    if plan is not None and plan not in plans:
+        raise UsageError(f"There is no plan {plan!r}. The settings have: {', '.join(plans)}.")
+    async with accounts.database.write() as tx:
+        if account_id is None:
+            return await add_account(tx, now, plan or accounts.settings.default_plan, name, None)
+        rows = await tx.fetch(
+            "UPDATE accounts SET plan = COALESCE(?, plan), name = COALESCE(?, name)"
+            " WHERE id = ? RETURNING id, plan",
+            (plan, name, account_id),
+        )
+        if not rows:
+            raise UsageError("No account has this id. See `probelog keys list`.")
+        return await _add_key(tx, now, Account(*rows[0]))
+
+
+async def find_account(accounts: Accounts, key: str) -> Account | None:
+    rows = await accounts.database.fetch(
+        "SELECT a.id, a.plan FROM api_keys k JOIN accounts a ON a.id = k.account"
+        " WHERE k.digest = ? AND k.revoked_at IS NULL",
+        (_digest(key),),
+    )
+    return Account(*rows[0]) if rows else None
+
+
+async def list_keys(accounts: Accounts) -> list[StoredKey]:
+    rows = await accounts.database.fetch(
+        "SELECT k.id, a.id, a.plan, a.name, a.email, COALESCE(u.used, 0), k.created_at,"
+        " k.revoked_at FROM api_keys k JOIN accounts a ON a.id = k.account"
+        " LEFT JOIN monthly_usage u ON u.account = a.id AND u.period = ?"
+        " ORDER BY k.created_at, k.id",
+        (month_of(accounts.clock()),),
+    )
+    return [
+        StoredKey(key, account, plan, name, email, used, to_iso(made), revoked and to_iso(revoked))
+        for key, account, plan, name, email, used, made, revoked in rows
+    ]
+
+
+async def revoke_key(accounts: Accounts, key_or_id: str) -> str | None:
+    """Gives the key's id, or None if there is no such key. Revoking twice changes nothing."""
+    async with accounts.database.write() as tx:
+        rows = await tx.fetch(
+            "UPDATE api_keys SET revoked_at = COALESCE(revoked_at, ?)"
+            " WHERE id = ? OR digest = ? RETURNING id",
+            (accounts.clock(), key_or_id, _digest(key_or_id)),
+        )
+    return rows[0][0] if rows else None
+
+
+ACTIVE_ACCOUNTS = "(SELECT account FROM api_keys WHERE revoked_at IS NULL)"
+"""SQL. An account with no key left cannot stop its watches or webhooks, so they rest."""

@@ -1,0 +1,1 @@
+"""Signed webhooks, delivered at least once from an outbox in the private database."""
