@@ -12,6 +12,11 @@ State = TypeVar("State")
 NEVER = 2**53
 
 
+def seq_key(seq: int) -> str:
+    """Sorts as the seqs do."""
+    return f"{seq:016d}"
+
+
 class Columns(Value, frozen=True):
     """One state at one moment, as integers and text that lists filter, sort and count by."""
 

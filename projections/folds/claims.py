@@ -1,0 +1,80 @@
+"""The latest claim on each payee and agent, and every signed dispute."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.claims import ClaimAccepted, DisputeAnswered, DisputeMeasured, DisputeOpened
+from projections.folds.base import NEVER, Columns, Fold, seq_key
+
+
+class Claimed(Value, frozen=True):
+    seq: int
+    at: int
+    claim: ClaimAccepted
+
+
+def agent_key(network: str, agent_id: str) -> str:
+    return f"{network} {agent_id}"
+
+
+def _claim_keys(entry: Entry) -> Iterable[str]:
+    event = entry.event
+    return (event.agent or event.wallet,) if isinstance(event, ClaimAccepted) else ()
+
+
+def _claimed(before: Claimed | None, entry: Entry, _: str) -> Claimed | None:
+    event = entry.event
+    return Claimed(entry.seq, entry.at, event) if isinstance(event, ClaimAccepted) else before
+
+
+CLAIMS = Fold("claims", 1, Claimed, (ClaimAccepted,), _claim_keys, _claimed)
+"""By wallet in lower case, or by `agent_key`."""
+
+
+class Dispute(Value, frozen=True):
+    seq: int
+    at: int
+    opened: DisputeOpened
+    measurements: tuple[int, ...] | None = None
+    answered: DisputeAnswered | None = None  # the latest
+    answered_at: int | None = None
+
+
+def _dispute_keys(entry: Entry) -> Iterable[str]:
+    if isinstance(entry.event, DisputeMeasured | DisputeAnswered):
+        return (seq_key(entry.event.dispute),)
+    return (seq_key(entry.seq),)
+
+
+def _disputed(dispute: Dispute | None, entry: Entry, _: str) -> Dispute | None:
+    match event := entry.event:
+        case DisputeOpened():
+            return Dispute(entry.seq, entry.at, event)
+        case DisputeMeasured() if dispute:
+            return replace(dispute, measurements=event.measurements)
+        case DisputeAnswered() if dispute:
+            return replace(dispute, answered=event, answered_at=entry.at)
+    return dispute
+
+
+class DisputeColumns(Columns, frozen=True):
+    measured: int
+    answered: int
+
+
+DISPUTES = Fold(
+    name="disputes",
+    version=1,
+    state=Dispute,
+    events=(DisputeOpened, DisputeMeasured, DisputeAnswered),
+    keys=_dispute_keys,
+    apply=_disputed,
+    columns=DisputeColumns,
+    derive=lambda dispute, _: DisputeColumns(
+        NEVER, int(dispute.measurements is not None), int(dispute.answered is not None)
+    ),
+    indexes=("measured", "answered"),
+)

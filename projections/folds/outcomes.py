@@ -1,0 +1,126 @@
+"""Every verdict by its seq, with what became of it; and the benchmark's labelled addresses."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.outcomes import (
+    AddressBenchmarked,
+    AddressLabelled,
+    Label,
+    OutcomeDetected,
+    OutcomeReported,
+    OutcomeType,
+)
+from ledger.events.verdicts import Recommendation, VerdictIssued
+from ledger.events.wallets import Subject
+from projections.folds.base import NEVER, Columns, Fold, seq_key
+from projections.rules.outcomes import CATCH_UP_MS, WINDOW_MS, resolution
+
+
+class Report(Value, frozen=True, array_like=True):
+    seq: int
+    reporter: str
+    outcome: OutcomeType
+
+
+class Followed(Value, frozen=True, array_like=True):
+    seq: int
+    at: int
+    subject: Subject
+    wallet: str | None
+    recommendation: Recommendation
+    degraded: bool
+    score_without_lists: int | None
+    reports: tuple[Report, ...] = ()
+    detected: OutcomeType | None = None
+    for_benchmark: bool = False
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    event = entry.event
+    if isinstance(event, OutcomeReported | OutcomeDetected | AddressBenchmarked):
+        return (seq_key(event.verdict),)
+    return (seq_key(entry.seq),)
+
+
+def _apply(followed: Followed | None, entry: Entry, _: str) -> Followed | None:
+    match event := entry.event:
+        case VerdictIssued():
+            said = (event.recommendation, event.degraded, event.score_without_lists)
+            return Followed(entry.seq, entry.at, event.subject, event.wallet, *said)
+        case OutcomeReported() if followed:
+            report = Report(entry.seq, event.reporter, event.outcome)
+            return replace(followed, reports=(*followed.reports, report))
+        case OutcomeDetected() if followed and followed.detected is None:
+            return replace(followed, detected=event.outcome)
+        case AddressBenchmarked(caused=True) if followed:
+            return replace(followed, for_benchmark=True)
+    return followed
+
+
+class FollowedColumns(Columns, frozen=True):
+    counted: int
+    watched: int
+    at: int
+    recommendation: str
+    degraded: int
+    resolution: str | None
+    detected: str | None  # the resolution by detection alone
+
+
+def _derive(followed: Followed, as_of: int) -> FollowedColumns:
+    # A report shows that a customer relied on the verdict, whoever caused it.
+    live = not followed.for_benchmark or bool(followed.reports)
+    # A wrong claim about an agent's wallet is blocked for the claim, not for what the agent does.
+    watchable = followed.wallet and not (followed.degraded or followed.subject.claimed_wallet)
+    watch_end, window_end = followed.at + CATCH_UP_MS, followed.at + WINDOW_MS
+    return FollowedColumns(
+        until=next((end for end in (watch_end, window_end) if as_of < end), NEVER),
+        counted=int(live and as_of < window_end),
+        watched=int(bool(live and watchable and not followed.detected and as_of < watch_end)),
+        at=followed.at,
+        recommendation=followed.recommendation,
+        degraded=int(followed.degraded),
+        resolution=resolution([followed.detected, *(r.outcome for r in followed.reports)]),
+        detected=resolution([followed.detected]),
+    )
+
+
+OUTCOMES = Fold(
+    name="outcomes",
+    version=1,
+    state=Followed,
+    events=(VerdictIssued, OutcomeReported, OutcomeDetected, AddressBenchmarked),
+    keys=_keys,
+    apply=_apply,
+    columns=FollowedColumns,
+    derive=_derive,
+    indexes=("counted, degraded, recommendation, resolution, detected", "watched"),
+)
+
+
+class Labelled(Value, frozen=True, array_like=True):
+    label: Label
+    category: str
+    verdict: int | None = None  # of its latest run
+
+
+def _addresses(entry: Entry) -> Iterable[str]:
+    event = entry.event
+    return (event.address,) if isinstance(event, AddressLabelled | AddressBenchmarked) else ()
+
+
+def _labelled(before: Labelled | None, entry: Entry, _: str) -> Labelled | None:
+    match event := entry.event:
+        case AddressLabelled():
+            verdict = before.verdict if before else None
+            return Labelled(event.label, event.category, verdict) if event.label else None
+        case AddressBenchmarked() if before:
+            return replace(before, verdict=event.verdict)
+    return before
+
+
+LABELS = Fold("labels", 1, Labelled, (AddressLabelled, AddressBenchmarked), _addresses, _labelled)
