@@ -7,6 +7,8 @@ from typing import Any, cast
 from litestar import Litestar, Request, Router
 from litestar.di import Provide
 
+from api.accounts.access import KeyCheck, provide_caller
+from api.accounts.store import Accounts
 from api.context import Context
 from api.edge.front import MAX_BODY_BYTES, Front
 from api.errors import ErrorPage, invalid_request, render_error
@@ -29,13 +31,15 @@ def create_app(
 ) -> Front:
     """Handlers get each of `provided` by its name. `routers` are served beside those discovered.
 
-    One name is special: `error_page`, an ErrorPage, renders errors for browsers outside `/api/`.
+    Two names are special: `accounts` checks API keys, and `error_page`, an ErrorPage, renders
+    errors for browsers outside `/api/`.
     """
     page = cast(ErrorPage | None, provided.get("error_page"))
-    dependencies = {"context": context, **provided}
+    constants = {name: _constant(value) for name, value in {"context": context, **provided}.items()}
     app = Litestar(
         [*all_routers(), *routers],
-        dependencies={name: _constant(value) for name, value in dependencies.items()},
+        dependencies={**constants, "caller": Provide(provide_caller)},
+        middleware=[KeyCheck(cast(Accounts, provided["accounts"]))],
         exception_handlers={Exception: partial(render_error, page=page)},
         request_class=_Request,
         request_max_body_size=MAX_BODY_BYTES,

@@ -45,11 +45,14 @@ def openapi_document(app: Litestar) -> dict[str, Any]:
     """A route adds its own errors with `opt={"errors": {410: "Why."}}`."""
     document = app.openapi_schema.to_schema()
     document["components"]["schemas"]["Error"] = _ERROR
+    document["components"]["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
     for route in app.routes:
         item = document["paths"].get(route.path_format or "/", {})
         for method, (handler, _) in getattr(route, "route_handler_map", {}).items():
             if operation := item.get(method.lower()):
                 _complete(operation["responses"], handler.opt)
+                if handler.opt.get("keyed"):
+                    operation["security"] = [{"apiKey": []}]
     return document
 
 

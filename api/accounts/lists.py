@@ -50,7 +50,9 @@ async def put_entry(
     """A wallet is on one list at a time: adding it to the other moves it."""
     now, wallet = accounts.clock(), wallet.lower()
     async with accounts.database.write() as tx:
-        rows = await tx.fetch("SELECT wallet, list FROM list_entries WHERE account = ?", (account_id,))
+        rows = await tx.fetch(
+            "SELECT wallet, list FROM list_entries WHERE account = ?", (account_id,)
+        )
         held = {row[0]: row[1] for row in rows}
         if wallet not in held and len(held) >= MAX_ENTRIES:
             reason = f"The lists hold at most {MAX_ENTRIES:,} wallets. Delete one first."

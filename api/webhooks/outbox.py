@@ -20,7 +20,9 @@ async def queue_webhook(accounts: Accounts, account_id: str, kind: EventType, da
         await enqueue(tx, accounts.clock(), account_id, kind, data)
 
 
-async def enqueue(tx: Transaction, now: int, account_id: str, kind: EventType, data: object) -> None:
+async def enqueue(
+    tx: Transaction, now: int, account_id: str, kind: EventType, data: object
+) -> None:
     """In the transaction that makes the change, so that neither is stored without the other."""
     message_id = new_id("msg")
     body = msgspec.json.encode(
