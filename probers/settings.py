@@ -5,11 +5,21 @@ from typing import Annotated
 from msgspec import Meta
 
 from ledger.config import Section, ServiceUrl
+from probers.catalog.sources import source_name
+from projections.rules.urls import BadUrl
 
 
 class CatalogSettings(Section, frozen=True):
     sources: tuple[str, ...] = ()
     interval_hours: Annotated[int, Meta(ge=1, le=168)] = 6
+
+    def __post_init__(self) -> None:
+        try:
+            names = [source_name(source) for source in self.sources]
+        except BadUrl as error:
+            raise ValueError(f"One of `sources` is not a discovery URL: {error.reason}") from None
+        if len(set(names)) < len(names):
+            raise ValueError("Two of `sources` have the same file name or address")
 
 
 class NetworkSettings(Section, frozen=True):

@@ -3,6 +3,7 @@
 from ledger.days import HOUR_MS, to_iso
 from probelog.deployment import Deployment
 from probelog.service.job import Job, Standing, on_first_run
+from probers.catalog.sources import source_name
 from projections.folds.sources import SOURCES
 
 FIRST_SYNC_WITHIN_MS = HOUR_MS
@@ -16,7 +17,7 @@ async def _standing(deployment: Deployment) -> Standing:
     first = await deployment.ledger.entry(0)
     is_new = first is not None and now - first.at < FIRST_SYNC_WITHIN_MS
     overdue = []
-    for name in settings.sources:
+    for name in map(source_name, settings.sources):
         completed_at = sources[name].completed_at if name in sources else None
         if completed_at is None:
             if not is_new:

@@ -1,0 +1,1 @@
+"""Reading discovery catalogs, and what changed in them."""

@@ -1,0 +1,86 @@
+"""One page of a catalog, from a server or a file."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ledger.errors import UsageError
+from probers.catalog.listings import stated_url
+from probers.checking.documents import dig
+from probers.nesting import MAX_NESTING
+
+MAX_FILE_BYTES = 1024**3
+_LISTS = ("items", "entries", "resources", "data")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]', re.DOTALL)
+_MAX_INT_DIGITS = 100
+
+
+class Page(NamedTuple):
+    items: list[Any]
+    limit: int | None = None
+    offset: int | None = None
+    total: int | None = None
+
+
+class Incomplete(Exception):
+    """Its message says why some of a catalog was not read."""
+
+
+def parse_page(content: bytes) -> Page:
+    """Raises ValueError with the cause. No single listing can spoil the page."""
+    text = content.decode(json.detect_encoding(content), "replace")
+    if not text.strip():
+        raise ValueError("it is empty")
+    try:
+        try:
+            document = json.loads(text, parse_int=_integer, strict=False)
+        except RecursionError:
+            document = json.loads(_pruned(text), parse_int=_integer, strict=False)
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise ValueError(f"it is not one JSON document ({error.msg}: {where})") from None
+    if isinstance(document, list):
+        return Page(document)
+    for key in _LISTS:
+        if isinstance(items := dig(document, key), list):
+            counts = (dig(document, "pagination", name) for name in Page._fields[1:])
+            return Page(
+                items, *(int(n) if re.fullmatch("[0-9]+", str(n)) else None for n in counts)
+            )
+    if stated_url(document):
+        return Page([document])
+    raise ValueError("it is neither an array of listings nor an object with `items`")
+
+
+def read_file(path: Path) -> Page:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError("it is larger than 1 GiB")
+        page = parse_page(path.read_bytes())
+        if page.items and not any(map(stated_url, page.items)):
+            raise ValueError("none of its items names a `resource` or `url`")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {path}: {error.strerror}. Give a JSON file, or a URL with https://."
+        ) from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not a catalog: {error}. Nothing was changed.") from None
+    return page
+
+
+def _integer(digits: str) -> int | str:
+    return int(digits) if len(digits) <= _MAX_INT_DIGITS else digits
+
+
+def _pruned(text: str) -> str:
+    """Cuts off what is far too deep. The listing that held it stays deep enough to be skipped."""
+    kept, depth, start = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in "[{":
+            if (depth := depth + 1) == 2 * MAX_NESTING:
+                kept.append(text[start : token.start()] + "null")
+                start = len(text)
+        elif token[0] in "]}" and (depth := depth - 1) == 2 * MAX_NESTING - 1:
+            start = token.end()
+    return "".join([*kept, text[start:]])
