@@ -1,0 +1,184 @@
+"""Runs unpaid probes for a deployment: chooses the endpoints, and appends what was seen."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import structlog
+
+from ledger.days import HOUR_MS
+from ledger.errors import UsageError
+from ledger.events.probes import EndpointProbed
+from probelog.deployment import Deployment
+from probelog.network import excluded_hosts, open_operator_client, open_outbound
+from probers.due import Wanted, all_listed, due, target_of
+from probers.liveness.controls import Controls
+from probers.liveness.prober import Observation, Prober, Target
+from probers.liveness.sweep import Sweep
+from probers.outbound.client import TIMEOUT_S
+from projections.answers.templates import endpoint_url_for, templates_in_force
+from projections.folds.endpoints import ENDPOINTS, Endpoint
+from projections.folds.templates import Template
+from projections.rules.urls import endpoint_id, host_of, normalise_url
+
+REPLAN_S = 30
+TARGETS_PER_READ = 16
+
+Progress = Callable[[int, int], None]
+"""Gets (done, total)."""
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Summary:
+    """Of committed events alone, by each probe's own verdict."""
+
+    probed: int = 0
+    verdicts: Counter[str] = field(
+        default_factory=lambda: Counter({"pass": 0, "fail": 0, "unverified": 0})
+    )
+    reasons: Counter[str] = field(default_factory=Counter)
+    excluded: int = 0
+    results: list[EndpointProbed] = field(default_factory=list)  # of named URLs only
+
+
+async def probe_due(deployment: Deployment, progress: Progress | None = None) -> Summary:
+    """What falls due while a large host is still being swept joins the same run."""
+    interval_ms = deployment.settings.probing.interval_hours * HOUR_MS
+
+    async def find(online: bool = True) -> list[Wanted]:
+        async with deployment.projections.current() as view:
+            return await due(view, deployment.ledger.clock(), interval_ms, online=online)
+
+    return await _Run(deployment, progress, find_more=find).through(await find())
+
+
+async def probe_all(deployment: Deployment, progress: Progress | None = None) -> Summary:
+    async with deployment.projections.current() as view:
+        wanted = await all_listed(view)
+    return await _Run(deployment, progress).through(wanted)
+
+
+async def probe_urls(
+    deployment: Deployment, urls: Sequence[str], progress: Progress | None = None
+) -> Summary:
+    """A URL that means no known endpoint is probed as it is, and tracked without being listed."""
+    async with deployment.projections.current() as view:
+        urls = [await endpoint_url_for(view, normalise_url(url)) for url in urls]
+    if refused := await excluded_hosts(deployment) & set(map(host_of, urls)):
+        raise UsageError(
+            f"{min(refused)} is excluded at its owner's request, so nothing was probed. "
+            "`probelog exclude HOST --undo` lifts that."
+        )
+    named = {endpoint_id(url): url for url in urls}
+    wanted = [Wanted(host_of(url), key) for key, url in named.items()]
+    return await _Run(deployment, progress, named=named).through(wanted)
+
+
+@dataclass
+class _Run:
+    """Holds only the ids of waiting endpoints. Their listings are read a few at a time."""
+
+    deployment: Deployment
+    progress: Progress | None
+    find_more: Callable[[bool], Awaitable[list[Wanted]]] | None = None
+    named: Mapping[str, str] = field(default_factory=dict)
+    summary: Summary = field(default_factory=Summary)
+    _waiting: dict[str, deque[Wanted]] = field(default_factory=dict)
+    _unrecorded: set[str] = field(default_factory=set)
+    _excluded: set[str] = field(default_factory=set)
+    _templates: Mapping[str, Template] = field(default_factory=dict)
+    _none_waiting: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def through(self, wanted: list[Wanted]) -> Summary:
+        if not wanted:
+            return self.summary
+        deployment, settings = self.deployment, self.deployment.settings
+        await self._refresh()
+        self.summary.excluded = sum(one.host in self._excluded for one in wanted)
+        if self.summary.excluded == len(wanted):
+            return self.summary
+        async with open_outbound(deployment) as outbound, open_operator_client(deployment) as own:
+            outbound.excluded = self._excluded
+            controls = Controls(own, settings.network.control_urls)
+            prober = Prober(outbound, settings.probing.vantage, deployment.ledger.clock, TIMEOUT_S)
+            sweep = Sweep(prober, controls, settings.probing.concurrency)
+            await sweep.run(self._hosts(wanted, controls), self._record)
+        if self.summary.probed:
+            log.info("probe.swept", **self.summary.verdicts, reasons=dict(self.summary.reasons))
+        return self.summary
+
+    async def _refresh(self) -> None:
+        excluded = await excluded_hosts(self.deployment)
+        self._excluded.clear()
+        self._excluded.update(excluded)
+        async with self.deployment.projections.view() as view:
+            self._templates = await templates_in_force(view)
+
+    async def _hosts(
+        self, wanted: list[Wanted], controls: Controls
+    ) -> AsyncIterator[AsyncIterator[Target]]:
+        if self.find_more and not controls.online:
+            wanted = await self.find_more(False)
+        while True:
+            for host in self._enqueue(wanted):
+                yield self._targets(host)
+            with suppress(TimeoutError):
+                if self._waiting:
+                    self._none_waiting.clear()
+                    await asyncio.wait_for(self._none_waiting.wait(), REPLAN_S)
+                return
+            under_way = set(self._unrecorded)  # as of before the read, which may miss a commit
+            await self._refresh()
+            found = await self.find_more(controls.online) if self.find_more else []
+            wanted = [one for one in found if one.key not in under_way]
+
+    def _enqueue(self, wanted: list[Wanted]) -> list[str]:
+        """Gives the hosts that were not waiting yet. Retries go to the front."""
+        new_hosts = []
+        for one in wanted:
+            if one.host in self._excluded:
+                continue
+            if one.host not in self._waiting:
+                new_hosts.append(one.host)
+            queue = self._waiting.setdefault(one.host, deque())
+            (queue.appendleft if one.challenge_only else queue.append)(one)
+            self._unrecorded.add(one.key)
+        self._show_progress()
+        return new_hosts
+
+    async def _targets(self, host: str) -> AsyncIterator[Target]:
+        queue = self._waiting[host]
+        while queue:
+            page = [queue.popleft() for _ in range(min(len(queue), TARGETS_PER_READ))]
+            async with self.deployment.projections.view() as view:
+                known = await view.get_many(ENDPOINTS, [one.key for one in page])
+            for _, key, challenge_only in page:
+                if host in self._excluded:
+                    self._unrecorded.discard(key)
+                    self.summary.excluded += 1
+                else:
+                    endpoint = known.get(key) or Endpoint(self.named[key], 0)
+                    yield target_of(endpoint, self._templates, challenge_only=challenge_only)
+        del self._waiting[host]
+        if not self._waiting:
+            self._none_waiting.set()
+
+    async def _record(self, observations: Sequence[Observation]) -> None:
+        events = [observation.event for observation in observations]
+        blobs = [observation.response for observation in observations if observation.response]
+        await self.deployment.ledger.append(*events, blobs=blobs)
+        self._unrecorded.difference_update(endpoint_id(event.url) for event in events)
+        self.summary.probed += len(events)
+        self.summary.verdicts.update(event.l0.verdict for event in events)
+        self.summary.reasons.update(event.l0.reason for event in events if event.l0.reason)
+        if self.named:
+            self.summary.results += events
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        if self.progress:
+            self.progress(self.summary.probed, self.summary.probed + len(self._unrecorded))

@@ -1,0 +1,94 @@
+"""What one answer means, as a reachability sample or as an L0 result."""
+
+from ledger.events.base import Fault
+from ledger.events.catalog import Offer
+from ledger.events.probes import L0Note, L0Reason, L0Result, Sample
+from probers.challenge import parse_challenge
+from probers.outbound.client import Fetched
+from probers.outbound.failures import fault_of
+from projections.rules.liveness import ALIVE_STATUSES
+
+SELLER_REASONS = frozenset(
+    {"dns", "tls", "timeout", "network", "redirect_limit", "no_402", "challenge_invalid"}
+)
+_INPUT_STATUSES = (400, 415, 422)
+_STATUS_REASONS: dict[int, L0Reason] = {
+    **dict.fromkeys(_INPUT_STATUSES, "input_needed"),
+    401: "blocked",
+    403: "blocked",
+    404: "no_402",
+    405: "method_unknown",
+    410: "no_402",
+    429: "rate_limited",
+}
+
+
+def not_passed(reason: L0Reason, method: str | None = None, status: int | None = None) -> L0Result:
+    if reason in SELLER_REASONS:
+        return L0Result("fail", reason, "seller", method=method, status=status)
+    fault: Fault | None = None if reason == "served_free" else "prober"
+    return L0Result("unverified", reason, fault, method=method, status=status)
+
+
+def sample_of(fetched: Fetched, *, input_known: bool) -> Sample:
+    if fetched.error:
+        return Sample(error=fetched.error, fault=fault_of(fetched.error))
+    if fetched.status in ALIVE_STATUSES:
+        return Sample(fetched.status, fetched.latency_us)
+    ours = not input_known and fetched.status in _INPUT_STATUSES
+    return Sample(fetched.status, fetched.latency_us, fault="prober" if ours else "seller")
+
+
+def l0_of(
+    fetched: Fetched, method: str, listed: tuple[Offer, ...], *, input_known: bool
+) -> L0Result:
+    """Only a 402 needs its body: any other status speaks for itself."""
+    status = fetched.status
+    if status is not None and status != 402:
+        reason = _status_reason(status)
+        if reason == "no_402" and not input_known:  # the input that we left out may be the cause
+            reason = "input_needed"
+        return not_passed(reason, method, status)
+    if fetched.error:
+        return not_passed(fetched.error, method, status)
+    challenge = parse_challenge(fetched.headers, fetched.body)
+    if challenge.problem:
+        return not_passed(challenge.problem, method, status)
+    offers = challenge.offers
+    return L0Result(
+        "pass",
+        notes=(*_drift(listed, offers), *challenge.notes),
+        method=method,
+        status=status,
+        x402_version=challenge.version,
+        offers=offers,
+        body_offers=challenge.body_offers,
+    )
+
+
+def doubt(result: L0Result) -> tuple[bool, ...]:
+    """Of the results of guessed methods, the least in this order stands."""
+    return (
+        result.verdict != "pass",
+        result.status != 402,
+        result.verdict == "fail",
+        result.reason == "method_unknown",
+    )
+
+
+def _status_reason(status: int) -> L0Reason:
+    if 200 <= status < 300:
+        return "served_free"
+    return "no_402" if 500 <= status < 600 else _STATUS_REASONS.get(status, "unexpected_status")
+
+
+def _drift(listed: tuple[Offer, ...], live: tuple[Offer, ...]) -> list[L0Note]:
+    """A listed offer has drifted if its token is still taken, but not on its terms."""
+    price = payee = False
+    for offer in listed:
+        way = (offer.scheme, offer.network, offer.asset)
+        if alike := [o for o in live if (o.scheme, o.network, o.asset) == way]:
+            price |= all(o.amount != offer.amount for o in alike)
+            payee |= all(o.pay_to != offer.pay_to for o in alike)
+    flags: dict[L0Note, bool] = {"price_drift": price, "payto_drift": payee}
+    return [note for note, raised in flags.items() if raised]
