@@ -18,6 +18,7 @@ from ledger.events.payments import (
 )
 from ledger.storage.log import Ledger
 from probers.buying.plan import next_window
+from probers.buying.purse import Funds
 from probers.buying.records import caught_up
 from probers.buying.refusals import Refused, Skipped
 from probers.buying.settings import in_usdc
@@ -36,15 +37,6 @@ _BEARING_ON_IT = (
 )
 
 
-@dataclass(frozen=True)
-class Known:
-    """What the first `size` entries say. Read it before the wallet's balance, never after."""
-
-    size: int
-    spending: Spending
-    attempts: Attempts
-
-
 def check_budget(offer: Offer, spending: Spending, budget: int, at: int) -> None:
     left = max(0, budget - spending.spent_on(day_of(at)))
     if int(offer.amount) > left:
@@ -59,22 +51,25 @@ def check_funds(offer: Offer, spending: Spending, payer: str, balance: int) -> N
 
 
 async def reserve(
-    ledger: Ledger, authorized: PaymentAuthorized, known: Known, *, budget: int, balance: int
+    ledger: Ledger, authorized: PaymentAuthorized, funds: Funds, bought_at: int | None, budget: int
 ) -> None:
-    """Returns once the authorization is on disk. Raises Refused or Skipped, having appended none."""
+    """Returns once the authorization is on disk. Raises Refused or Skipped, having appended none.
+
+    `bought_at` is the endpoint's last purchase, as of `funds` or later.
+    """
 
     def decide(at: int, unseen: Sequence[Entry]) -> list[Event]:
-        spending = reduce(spend, unseen, known.spending)
+        spending = reduce(spend, unseen, funds.spending)
         if spending.paused_at is not None:
             raise Skipped("Buying is paused.")
         host = host_of(authorized.url)
         if any(isinstance(e.event, HostExcluded) and e.event.host == host for e in unseen):
             raise Skipped("Its host is excluded.")
-        bought_at = caught_up(known.attempts, authorized.url, unseen).bought_at
-        if authorized.lane and bought_at and at < next_window(authorized.lane, bought_at):
+        last = caught_up(Attempts(bought_at), authorized.url, unseen).bought_at
+        if authorized.lane and last and at < next_window(authorized.lane, last):
             raise Skipped("It was already bought in this window.")
         check_budget(authorized.offer, spending, budget, at)
-        check_funds(authorized.offer, spending, authorized.payer, balance)
+        check_funds(authorized.offer, spending, authorized.payer, funds.balance)
         return [authorized]
 
-    await ledger.append_if(decide, types=_BEARING_ON_IT, since=known.size)
+    await ledger.append_if(decide, types=_BEARING_ON_IT, since=funds.size)

@@ -16,6 +16,11 @@ from ledger.events.payments import (
     WalletEnrolled,
 )
 from ledger.storage.log import Ledger
+from typing import NamedTuple
+from ledger.events.payments import Lane
+from probers.buying.plan import next_window
+from probers.buying.prospects import Prospect
+from probers.buying.refusals import Refused
 from projections.folds.attempts import Attempts, attempt
 
 
@@ -34,24 +39,38 @@ async def record_once(
     return bool((await ledger.append_if(decide, types=rivals, since=since, blobs=blobs)).seqs)
 
 
-async def record_refusal(
-    ledger: Ledger, refusal: PaymentRefused, known: Attempts, since: int, window_ms: int
-) -> None:
+class Refusal(NamedTuple):
+    prospect: Prospect
+    refused: Refused
+    lane: Lane | None = None
+    live: bool = False
+
+    def is_news(self, unseen: Sequence[Entry], now: int) -> bool:
+        """An unchanged refusal is recorded once a window."""
+        known = caught_up(self.prospect.attempts, self.prospect.url, unseen)
+        if known.refusal is None or known.refusal.reason != self.refused.reason:
+            return True
+        if self.live and not known.refusal.live:
+            return True
+        lane = self.lane or ("template" if self.prospect.template else "slow")
+        return now >= next_window(lane, known.refused_at)
+
+    def event(self, now: int) -> PaymentRefused:
+        url, why = self.prospect.url, self.refused
+        return PaymentRefused(url, now, why.reason, why.detail, why.offer, self.live)
+
+
+async def record_refusals(ledger: Ledger, refusals: Sequence[Refusal], since: int) -> list[Refusal]:
+    """Gives those that were news."""
+    now, recorded = ledger.clock(), list[Refusal]()
+
     def decide(at: int, unseen: Sequence[Entry]) -> list[Event]:
-        return (
-            [refusal]
-            if is_news(refusal, caught_up(known, refusal.url, unseen), at, window_ms)
-            else []
-        )
+        recorded[:] = [refusal for refusal in fresh if refusal.is_news(unseen, at)]
+        return [refusal.event(now) for refusal in recorded]
 
-    await ledger.append_if(decide, types=[PaymentRefused, PaymentAuthorized], since=since)
-
-
-def is_news(refusal: PaymentRefused, known: Attempts, now: int, window_ms: int) -> bool:
-    """An unchanged refusal is recorded once a window."""
-    last = known.refusal
-    unchanged = last is not None and last.reason == refusal.reason
-    return not unchanged or known.refused_at // window_ms != now // window_ms
+    if fresh := [refusal for refusal in refusals if refusal.is_news((), now)]:
+        await ledger.append_if(decide, types=[PaymentRefused, PaymentAuthorized], since=since)
+    return recorded
 
 
 def caught_up(known: Attempts, url: str, unseen: Sequence[Entry]) -> Attempts:

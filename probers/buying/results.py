@@ -5,6 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from ledger.events.payments import Lane, RefusalReason
+from ledger.events.catalog import Offer
+from probers.buying.refusals import Refused
+from probers.buying.settings import in_usdc
 
 
 class Result(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -17,6 +20,17 @@ class Result(Struct, frozen=True, rename="camel", omit_defaults=True):
     pay_to: str | None = None
     nonce: str | None = None
     status: int | None = None  # of the seller's answer
+
+
+def result_for(
+    url: str, action: Literal["planned", "authorized"], offer: Offer, lane: Lane | None
+) -> Result:
+    price = in_usdc(offer.amount)
+    return Result(url, action, lane or "", lane=lane, price_usdc=price, pay_to=offer.pay_to)
+
+
+def refused_result(url: str, refused: Refused) -> Result:
+    return Result(url, "refused", refused.detail, refused.reason)
 
 
 class Summary(Struct, frozen=True, rename="camel"):

@@ -1,6 +1,7 @@
 """The wallet's key, and the one signature that each purchase gets from the official SDK."""
 
 import base64
+import hmac
 import json
 import os
 import re
@@ -47,6 +48,7 @@ class Wallet:
 
         self._account: LocalAccount = Account.from_key(digits[2])
         self.address = self._account.address.lower()
+        self.schedule_secret = hmac.digest(bytes.fromhex(digits[2]), b"schedule", "sha256")
 
     def sign(
         self,

@@ -1,0 +1,202 @@
+"""Buys what is due, or what the operator names, and rehearses the same without a signature."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from functools import partial
+
+import httpx
+from msgspec.structs import replace
+
+from ledger.days import day_of
+from ledger.errors import ProbelogError, UsageError
+from ledger.events.payments import Lane
+from probelog.deployment import Deployment
+from probelog.network import excluded_hosts, open_operator_client, open_outbound
+from probers.buying.agenda import Agenda, Errand, assign_lanes, endpoint_keys, keep_due, screened
+from probers.buying.alarms import empty_wallet, settlement_outage
+from probers.buying.budget import check_budget
+from probers.buying.purchase import Buyer
+from probers.buying.purse import Purse
+from probers.buying.quotes import Quote, get_quote
+from probers.buying.records import Refusal, record_refusals
+from probers.buying.refusals import Refused, Skipped
+from probers.buying.results import Result, Summary, refused_result, result_for
+from probers.buying.settings import in_usdc
+from probers.buying.wallet import KEY_VARIABLE, Wallet, wallet_key
+from probers.outbound.client import Outbound
+from projections.answers.spending import read_spending
+from projections.folds.spending import Spending
+from projections.rules.urls import host_of
+
+
+async def buy_due(
+    deployment: Deployment, urls: Sequence[str] = (), *, spread: bool = False
+) -> Summary:
+    """`spread` waits for each endpoint's random moment, for a caller that runs all day."""
+    if (key := wallet_key()) is None:
+        raise UsageError(
+            f"Nothing was bought: {KEY_VARIABLE} is not set. Set it to the private key of a "
+            "wallet with USDC on Base, or see the plan with --dry-run."
+        )
+    from probers.chain.reader import open_chain  # web3 is slow to import
+
+    wallet, ledger, settings = Wallet(key), deployment.ledger, deployment.settings
+    async with (
+        open_chain(settings.chain, deployment.transport) as chain,
+        open_outbound(deployment) as outbound,
+        open_operator_client(deployment) as services,
+    ):
+        run = await _begin(deployment, outbound, urls, wallet, passing_only=True)
+        if run.spending.paused_at is not None:
+            return await _summary(deployment, [], dry_run=False)
+        purse = Purse(ledger, deployment.projections, chain, wallet.address)
+        if run.spending.wallets[-1:] != (wallet.address,):
+            await purse.funds()  # a change of wallet is recorded even when nothing is due
+        if not urls:
+            secret = wallet.schedule_secret
+            keep_due(run.agenda, settings.buying, run.spending, ledger.clock(), secret, spread=spread)
+        refusals = run.agenda.refusals
+        news = await record_refusals(ledger, refusals, run.size)
+        online = partial(_is_online, deployment, services)
+        buyer = Buyer(
+            ledger, deployment.projections, wallet, purse, outbound, services, online, settings.buying, settings.judge
+        )
+        results = await run.each_errand(partial(run.purchase, buyer))
+    results += [refused_result(r.prospect.url, r.refused) for r in (refusals if urls else news)]
+    return await _summary(deployment, results + (run.unreachable if urls else []), dry_run=False)
+
+
+async def rehearse(deployment: Deployment, urls: Sequence[str] = ()) -> Summary:
+    """Each endpoint's lane or refusal. Those that could be bought are asked for their terms."""
+    wallet = Wallet(key) if (key := wallet_key()) else None
+    async with open_outbound(deployment) as outbound:
+        run = await _begin(deployment, outbound, urls, wallet, passing_only=False)
+        if not urls:
+            assign_lanes(run.agenda, deployment.settings.buying, deployment.ledger.clock())
+        results = await run.each_errand(run.rehearsal)
+    results += [refused_result(r.prospect.url, r.refused) for r in run.agenda.refusals]
+    return await _summary(deployment, results + run.unreachable, dry_run=True)
+
+
+class _Run:
+    """An agenda, with the state of the ledger that it was made from."""
+
+    def __init__(
+        self,
+        deployment: Deployment,
+        outbound: Outbound,
+        agenda: Agenda,
+        size: int,
+        spending: Spending,
+        own_wallets: Collection[str],
+    ) -> None:
+        self.agenda, self.size, self.spending = agenda, size, spending
+        self._deployment, self._outbound, self._own_wallets = deployment, outbound, own_wallets
+        self._settings = deployment.settings.buying
+        self._hanging: set[str] = set()
+
+    @property
+    def unreachable(self) -> list[Result]:
+        return [Result(prospect.url, "skipped", why) for prospect, why in self.agenda.unreachable]
+
+    async def each_errand(self, do: Callable[[Errand], Awaitable[Result]]) -> list[Result]:
+        """One at a time for each host, so that no signature ages in a queue.
+
+        After a failure of ours nothing new begins, and what is under way is still recorded.
+        """
+        slots, errands = asyncio.Semaphore(self._settings.concurrency), self.agenda.errands
+        hosts = defaultdict[str, asyncio.Lock](asyncio.Lock)
+        failures: list[Exception] = []
+
+        async def in_turn(errand: Errand) -> Result | None:
+            async with hosts[host_of(errand.prospect.url)], slots:
+                try:
+                    return None if failures else await do(errand)
+                except Exception as error:
+                    failures.append(error)
+                    return None
+
+        results = await asyncio.gather(*map(in_turn, errands))
+        if failures:
+            raise failures[0]
+        return [result for result in results if result]
+
+    async def purchase(self, buyer: Buyer, errand: Errand) -> Result:
+        prospect, host = errand.prospect, host_of(errand.prospect.url)
+        try:
+            if host in self._hanging:
+                raise Skipped("Its host has just kept us waiting. It stays due.")
+            funds = await buyer.purse.funds()
+            if funds.spending.paused_at is not None:
+                raise Skipped("Buying is paused.")
+            quote = await self._quote(errand)
+            answered = await buyer.buy(prospect, quote, errand.lane)
+        except Skipped as skipped:
+            return Result(prospect.url, "skipped", str(skipped))
+        except Refused as refused:
+            if refused.reason == "no_challenge" and not await buyer.is_online():
+                return Result(prospect.url, "skipped", "Our own network is down. It stays due.")
+            refusal = Refusal(prospect, refused, errand.lane, live=True)
+            await record_refusals(buyer.ledger, [refusal], self.size)
+            return refused_result(prospect.url, refused)
+        if answered.error == "timeout":
+            self._hanging.add(host)
+        sent = result_for(prospect.url, "authorized", quote.offer, errand.lane)
+        detail = answered.error or f"answered {answered.status}"
+        return replace(sent, detail=detail, nonce=answered.nonce, status=answered.status)
+
+    async def rehearsal(self, errand: Errand) -> Result:
+        try:
+            offer = (await self._quote(errand)).offer
+            if errand.lane is None:
+                now = self._deployment.ledger.clock()
+                check_budget(offer, self.spending, self._settings.daily_budget, now)
+        except Refused as refused:
+            return refused_result(errand.prospect.url, refused)
+        return result_for(errand.prospect.url, "planned", offer, errand.lane)
+
+    async def _quote(self, errand: Errand) -> Quote:
+        projections, cap = self._deployment.projections, self._settings.max_price
+        return await get_quote(self._outbound, projections, errand.prospect, cap, self._own_wallets)
+
+
+async def _begin(
+    deployment: Deployment,
+    outbound: Outbound,
+    urls: Sequence[str],
+    wallet: Wallet | None,
+    *,
+    passing_only: bool,
+) -> _Run:
+    async with deployment.projections.view() as view:  # `open_outbound` has just caught up
+        spending = await read_spending(view)
+        ours = {*spending.wallets, *([wallet.address] if wallet else [])}
+        keys = await endpoint_keys(view, urls, passing_only=passing_only)
+        cap = deployment.settings.buying.max_price
+        agenda = await screened(view, keys, cap, ours, outbound.refusal)
+    return _Run(deployment, outbound, agenda, view.size, spending, ours)
+
+
+async def _is_online(deployment: Deployment, client: httpx.AsyncClient) -> bool:
+    urls = deployment.settings.network.control_urls
+    answers = await asyncio.gather(*(client.head(url) for url in urls), return_exceptions=True)
+    return not urls or any(isinstance(answer, httpx.Response) for answer in answers)
+
+
+async def _summary(deployment: Deployment, results: list[Result], *, dry_run: bool) -> Summary:
+    async with deployment.projections.current() as view:
+        spending, now = await read_spending(view), deployment.ledger.clock()
+    actions = Counter(result.action for result in results)
+    return Summary(
+        dry_run=dry_run,
+        paused=spending.paused_at is not None,
+        planned=actions["planned"],
+        authorized=actions["authorized"],
+        refused=actions["refused"],
+        refusals=dict(Counter(r.reason for r in results if r.reason).most_common()),
+        spent_today_usdc=in_usdc(spending.spent_on(day_of(now))),
+        daily_budget_usdc=in_usdc(deployment.settings.buying.daily_budget),
+        alarms=[*filter(None, (empty_wallet(spending), settlement_outage(spending, now)))],
+        results=results,
+    )

@@ -1,0 +1,81 @@
+"""The request that a purchase sends: the operator's template, or else the seller's own example."""
+
+from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
+
+from ledger.events.catalog import Listing
+from ledger.text import clean
+from probers.buying.refusals import Refused
+from probers.buying.side_effects import side_effect
+from probers.checking.requests import SecretUnavailable, make_request
+from probers.checking.templates import _example_url
+from probers.outbound.client import Fetched
+from projections.folds.templates import Template
+from projections.rules.urls import is_template, split_url
+
+MAX_NAMES_CHARS = 120
+
+
+@dataclass(frozen=True)
+class Request:
+    """A template's may hold secrets: never log or store it."""
+
+    method: str
+    url: str = field(repr=False)
+    body: bytes | None = field(default=None, repr=False)
+    content_type: str | None = None
+    secret_headers: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Content-Type": self.content_type} if self.content_type else {}
+
+    def redirected(self, fetched: Fetched) -> "Request":
+        """The hop that gave the answer. Payment goes there, since redirects drop its header."""
+        if not fetched.redirects:
+            return self
+        last = replace(self, url=fetched.url)
+        if urlsplit(fetched.url)[:2] != urlsplit(self.url)[:2]:
+            last = replace(last, secret_headers={})
+        if min(fetched.redirects) < 307:
+            last = replace(last, method="GET", body=None, content_type=None)
+        return last
+
+
+def requests_for(url: str, listing: Listing, template: Template | None) -> list[Request]:
+    """To try in order, until one meets a challenge. Raises Refused."""
+    requests = [_of_template(template)] if template else _of_example(url, listing)
+    check_harmless(requests[0].method, url, listing, template)
+    if template is None and listing.example.missing:
+        names = clean(", ".join(listing.example.missing), MAX_NAMES_CHARS)
+        raise Refused("input_unknown", f"It requires {names}, and gives no sample.")
+    if is_template(split_url(requests[0].url)[1]):
+        raise Refused("input_unknown", "Its path has a placeholder, and it gives no sample.")
+    return requests
+
+
+def check_harmless(method: str, url: str, listing: Listing, template: Template | None) -> None:
+    opted_in = template is not None and template.spec.side_effects
+    if not opted_in and (sign := side_effect(method, split_url(url)[1], listing.description)):
+        raise Refused("side_effects", f"Buying would act: {sign}. A template can opt in.")
+
+
+def _of_template(template: Template) -> Request:
+    try:
+        made = make_request(template.spec)
+    except SecretUnavailable as error:
+        raise Refused("input_unknown", str(error)) from None
+    content_type = next((v for k, v in made.headers.items() if k.lower() == "content-type"), None)
+    others = {k: v for k, v in made.headers.items() if k.lower() != "content-type"}
+    return Request(made.method, made.url, made.body, content_type, others)
+
+
+def _of_example(url: str, listing: Listing) -> list[Request]:
+    example = listing.example
+    target = _example_url(url, example)
+    body, content_type = (example.body or "{}").encode(), example.content_type or "application/json"
+    methods = ("GET", "POST") if listing.method is None else (listing.method,)
+    return [
+        Request("GET", target) if m in ("GET", "HEAD") else Request(m, target, body, content_type)
+        for m in methods
+    ]

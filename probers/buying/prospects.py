@@ -1,0 +1,98 @@
+"""What the ledger knows of an endpoint that we might buy from, and whether that rules it out."""
+
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+
+from ledger.days import DAY_MS
+from ledger.events.catalog import Listing, Offer
+from probers.buying.inputs import requests_for
+from probers.buying.offers import choose_offer
+from probers.buying.plan import Candidate
+from probers.buying.refusals import MONEY_REASONS, Refused
+from projections.answers.templates import templates_in_force
+from projections.folds.attempts import ATTEMPTS, Attempts
+from projections.folds.endpoints import ENDPOINTS, Endpoint
+from projections.folds.templates import Template
+from projections.rules.l0 import published_l0
+from projections.rules.urls import host_of
+from projections.store.view import View
+
+PAGE_ENDPOINTS = 500
+MEMBERSHIP_MS = 7 * DAY_MS
+"""How long after its last daily purchase an endpoint keeps its claim to a seat in the cohort."""
+
+_PASSING_REASONS = MONEY_REASONS | {"payto_changed", "no_challenge"}
+
+
+@dataclass(frozen=True)
+class Prospect:
+    endpoint: Endpoint
+    template: Template | None
+    attempts: Attempts
+
+    @property
+    def url(self) -> str:
+        return self.endpoint.url
+
+    @property
+    def listing(self) -> Listing:
+        return self.endpoint.listing or Listing("")
+
+    @property
+    def listed_payees(self) -> set[str]:
+        return {offer.pay_to for s in self.endpoint.sources for offer in s.listing.offers}
+
+
+async def read_prospects(view: View, keys: list[str]) -> AsyncIterator[Prospect]:
+    templates = await templates_in_force(view)
+    for start in range(0, len(keys), PAGE_ENDPOINTS):
+        page = keys[start : start + PAGE_ENDPOINTS]
+        attempts = await view.get_many(ATTEMPTS, page)
+        for key, endpoint in (await view.get_many(ENDPOINTS, page)).items():
+            yield Prospect(endpoint, templates.get(endpoint.url), attempts.get(key, Attempts()))
+
+
+async def listed_keys(view: View, *, passing_only: bool) -> list[str]:
+    passing = " AND verdict = 'pass'" if passing_only else ""
+    sql = f"SELECT key FROM {view.table(ENDPOINTS)} WHERE listed = 1{passing} ORDER BY url"
+    return [key for (key,) in await view.select(sql)]
+
+
+def screen(prospect: Prospect, max_price: int, own_wallets: Collection[str]) -> Offer:
+    """The offer that we expect to pay, without asking the seller. Raises Refused."""
+    offer, _ = choose_offer([(offer, None) for offer in prospect.endpoint.offers], max_price)
+    check_not_ours(offer, own_wallets)
+    requests_for(prospect.url, prospect.listing, prospect.template)
+    l0 = published_l0(prospect.endpoint.probes)
+    if l0.basis is None:
+        raise Refused("no_challenge", "It has not been probed. Run `probelog probe`.", offer)
+    if l0.verdict != "pass":
+        detail = f"Its latest probe found no challenge ({l0.basis.reason})."
+        raise Refused("no_challenge", detail, offer)
+    return offer
+
+
+def check_not_ours(offer: Offer, own_wallets: Collection[str]) -> None:
+    if offer.pay_to in own_wallets:
+        raise Refused("own_wallet", "It is paid to a wallet of ours.", offer)
+
+
+def as_candidate(prospect: Prospect, offer: Offer, now: int) -> Candidate:
+    attempts, refusal = prospect.attempts, prospect.attempts.refusal
+    asked = refusal is not None and refusal.live and refusal.reason not in MONEY_REASONS
+    bad_terms = refusal is not None and asked and refusal.reason not in _PASSING_REASONS
+    scores = prospect.endpoint.quality(now)
+    keeps_money = scores.composite_tenths is not None and 2 * scores.delivered < scores.settled
+    calls = [s.calls_30d or "" for s in prospect.endpoint.sources]
+    return Candidate(
+        url=prospect.url,
+        host=host_of(prospect.url),
+        pay_to=offer.pay_to,
+        price=int(offer.amount),
+        calls_30d=max((int(count) for count in calls if count.isdecimal()), default=0),
+        templated=prospect.template is not None,
+        member=now - (attempts.in_cohort_at or 0) < MEMBERSHIP_MS,
+        demoted=bad_terms or keeps_money,
+        bought_at=attempts.bought_at,
+        tried_at=attempts.refused_at if asked else attempts.bought_at,
+    )

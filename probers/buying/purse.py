@@ -1,0 +1,69 @@
+"""The wallet's balance beside the ledger's account of it, read in the order that is safe."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ledger.days import SECOND_MS
+from ledger.events.payments import WalletEnrolled
+from ledger.storage.log import Ledger
+from probers.buying.records import enrol
+from probers.buying.refusals import ClockSkewed
+from probers.chain.shapes import Block
+from projections.answers.spending import read_spending
+from projections.folds.spending import Spending
+from projections.rules.networks import BASE
+from projections.store.runner import Projections
+
+if TYPE_CHECKING:
+    from probers.chain.reader import ChainReader
+
+FRESH_S = 3
+MAX_CLOCK_BEHIND_S = 30
+
+
+@dataclass(frozen=True)
+class Funds:
+    """`spending` is of the first `size` entries, and older than `balance`.
+
+    The other way round, a payment that settled in between would be in neither.
+    """
+
+    size: int
+    spending: Spending
+    head: Block
+    balance: int
+
+
+class Purse:
+    """Purchases that begin together share one reading."""
+
+    def __init__(
+        self, ledger: Ledger, projections: Projections, chain: "ChainReader", address: str
+    ) -> None:
+        self._ledger, self._projections, self._chain = ledger, projections, chain
+        self._address = address
+        self._reading = asyncio.Lock()
+        self._funds: Funds | None = None
+        self._read_at_s = 0.0
+
+    async def funds(self) -> Funds:
+        """Enrols the wallet if it is new. Raises ChainUnreadable or ClockSkewed."""
+        async with self._reading:
+            loop = asyncio.get_running_loop()
+            if self._funds is None or loop.time() - self._read_at_s > FRESH_S:
+                self._funds, self._read_at_s = await self._read(), loop.time()
+            return self._funds
+
+    async def _read(self) -> Funds:
+        async with self._projections.current() as view:
+            spending, size = await read_spending(view), view.size
+        head = await self._chain.head()
+        if (behind_s := head.time - self._ledger.clock() // SECOND_MS) > MAX_CLOCK_BEHIND_S:
+            raise ClockSkewed(
+                f"This machine's clock is {behind_s:,} seconds behind Base's, so nothing more "
+                "was signed. Set the clock right."
+            )
+        if spending.wallets[-1:] != (self._address,):
+            await enrol(self._ledger, WalletEnrolled(self._address, BASE, head.number + 1), size)
+        return Funds(size, spending, head, await self._chain.usdc_balance(self._address))

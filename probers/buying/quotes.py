@@ -1,0 +1,76 @@
+"""Asks a seller for its live terms, and accepts them only if nothing about them is unclear."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import httpx
+
+from ledger.events.catalog import Offer
+from probers.buying.inputs import Request, check_harmless, requests_for
+from probers.buying.offers import Written, check_payee, choose_offer
+from probers.buying.prospects import Prospect, check_not_ours
+from probers.buying.refusals import Refused
+from probers.buying.wallet import PAYMENT_HEADERS
+from probers.challenge import Challenge, parse_challenge
+from probers.outbound.client import Outbound
+from projections.answers.blocklist import is_blocked
+from projections.store.runner import Projections
+from projections.store.view import View
+
+
+@dataclass(frozen=True)
+class Quote:
+    request: Request
+    version: int
+    offer: Offer
+    written: Written
+    document: Written  # the whole challenge
+
+
+async def get_quote(
+    outbound: Outbound,
+    projections: Projections,
+    prospect: Prospect,
+    max_price: int,
+    own_wallets: Collection[str],
+) -> Quote:
+    """Raises Refused."""
+    request, challenge = await _challenged(outbound, prospect)
+    if challenge.conflict:
+        raise Refused("terms_conflict", "It states its terms in two ways that disagree.")
+    if challenge.version is None or challenge.version not in PAYMENT_HEADERS:
+        raise Refused("unsupported_scheme", f"It speaks x402 version {challenge.version}.")
+    offer, written = choose_offer([(a.offer, a.raw) for a in challenge.accepted], max_price)
+    check_not_ours(offer, own_wallets)
+    async with projections.view() as view:
+        await check_not_blocked(view, offer)
+    check_payee(offer, prospect.listed_payees, prospect.attempts)
+    return Quote(request, challenge.version, offer, written, challenge.document or {})
+
+
+async def check_not_blocked(view: View, offer: Offer) -> None:
+    if await is_blocked(view, offer.pay_to):
+        raise Refused("payto_blocked", "Its payTo is sanctioned or on the blacklist.", offer)
+
+
+async def _challenged(outbound: Outbound, prospect: Prospect) -> tuple[Request, Challenge]:
+    listing, template, found = prospect.listing, prospect.template, None
+    for request in requests_for(prospect.url, listing, template):
+        check_harmless(request.method, prospect.url, listing, template)
+        fetched = await outbound.fetch(
+            request.method,
+            request.url,
+            headers=request.headers,
+            secret_headers=request.secret_headers,
+            body=request.body,
+        )
+        if fetched.error:
+            raise Refused("no_challenge", f"The unpaid request failed ({fetched.error}).")
+        found = f"status {fetched.status}"
+        if fetched.status == httpx.codes.PAYMENT_REQUIRED:
+            challenge = parse_challenge(fetched.headers, fetched.body)
+            if not (found := challenge.problem):
+                if fetched.redirects:
+                    check_harmless(request.method, fetched.url, listing, template)
+                return request.redirected(fetched), challenge
+    raise Refused("no_challenge", f"The unpaid request found no terms ({found}).")
