@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 from litestar import Litestar, Request, Router
+from litestar.datastructures import State
 from litestar.di import Provide
 
 from api.accounts.access import KeyCheck, provide_caller
@@ -41,6 +42,7 @@ def create_app(
         dependencies={**constants, "caller": Provide(provide_caller)},
         middleware=[KeyCheck(cast(Accounts, provided["accounts"]))],
         exception_handlers={Exception: partial(render_error, page=page)},
+        state=State(dependencies),  # for middleware, which is given no dependencies
         request_class=_Request,
         request_max_body_size=MAX_BODY_BYTES,
         logging_config=None,

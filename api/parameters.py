@@ -10,10 +10,13 @@ from projections.answers.endpoints import MAX_PAGE_SIZE
 from projections.rules.urls import MAX_URL_CHARS
 
 MAX_SEQ = 2**53 - 1
+NOT_COUNTED = "No purchase from this URL has counted yet. /api/v1/decision answers for any URL."
 
 Seq = Annotated[int, PathParameter(ge=0, le=MAX_SEQ)]
 Limit = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE_SIZE, description="Rows on a page.")]
 Text = Annotated[str | None, QueryParameter(max_length=MAX_URL_CHARS)]
+Url = Annotated[str, QueryParameter(max_length=MAX_URL_CHARS, description="An endpoint's URL.")]
+UrlInPath = Annotated[str, PathParameter(description="An endpoint's URL, percent-encoded.")]
 Cursor = Annotated[
     str | None,
     QueryParameter(pattern="^[0-9a-f]{32,64}$", description="The last page's `nextCursor`."),

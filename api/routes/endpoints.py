@@ -22,6 +22,7 @@ from projections.answers.lookup import find_endpoint
 from projections.answers.stamp import Stamped, stamp
 from projections.answers.state import ObservatoryState, observatory_state
 from projections.folds.endpoints import ENDPOINTS
+from projections.rules.quality import Tier
 from projections.rules.urls import endpoint_id
 
 EndpointId = Annotated[str, PathParameter(description="32 hex digits, from the list.")]
@@ -41,6 +42,7 @@ async def list_endpoints(
     q: Text = None,
     network: Text = None,
     verdict: FromQuery[L0Verdict | None] = None,
+    tier: FromQuery[Tier | None] = None,
     url: Text = None,
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
@@ -49,7 +51,7 @@ async def list_endpoints(
     async with context.projections.view() as view:
         if url is None:
             return await endpoint_list(
-                view, q=q, network=network, verdict=verdict, cursor=cursor, limit=limit
+                view, q=q, network=network, verdict=verdict, tier=tier, cursor=cursor, limit=limit
             )
         found = await find_endpoint(view, url)
         answer = await endpoint_answer(view, endpoint_id(found.url)) if found else None
@@ -86,7 +88,7 @@ async def get_endpoint_history(
 
 @get("/observatory/state")
 async def get_state(context: Injected[Context]) -> ObservatoryState:
-    """Counts, verdict rates and measured coverage, in all and by chain."""
+    """Counts, verdict and settlement rates, tiers and measured coverage, in all and by chain."""
     async with context.projections.view() as view:
         return await observatory_state(view)
 

@@ -6,11 +6,13 @@ from ledger.days import to_iso
 from ledger.events.catalog import Offer
 from ledger.events.probes import L0Verdict
 from ledger.text import clean
+from projections.answers.purchases import L1Answer, L2Answer, l1_answer, l2_answer
 from projections.answers.stamp import Part, Stamped, iso_or_null, stamp
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.exclusions import EXCLUSIONS, Exclusion
 from projections.rules.l0 import published_l0
 from projections.rules.networks import normalise_network
+from projections.rules.quality import Tier
 from projections.rules.rounding import ratio
 from projections.rules.urls import endpoint_id, host_of
 from projections.store.view import View
@@ -82,6 +84,9 @@ class EndpointAnswer(Stamped, frozen=True):
     offers: list[OfferAnswer]
     l0: L0Answer
     liveness: LivenessAnswer
+    l1: L1Answer
+    l2: L2Answer
+    tier: Tier
 
 
 class EndpointList(Stamped, frozen=True):
@@ -101,6 +106,7 @@ async def endpoint_list(
     q: str | None = None,
     network: str | None = None,
     verdict: str | None = None,
+    tier: str | None = None,
     cursor: str | None = None,
     limit: int = PAGE_SIZE,
 ) -> EndpointList:
@@ -113,6 +119,8 @@ async def endpoint_list(
         tests.append(("networks LIKE ? ESCAPE '!'", _containing(f"\n{wanted}\n")))
     if verdict:
         tests.append(("verdict = ?", verdict))
+    if tier:
+        tests.append(("tier = ?", tier))
     rows = await view.select(
         f"SELECT key FROM {view.table(ENDPOINTS)} WHERE {' AND '.join(sql for sql, _ in tests)}"
         " ORDER BY key LIMIT ?",
@@ -138,6 +146,7 @@ async def _answers(view: View, keys: list[str]) -> list[EndpointAnswer]:
 
 def _answer(view: View, endpoint: Endpoint, exclusions: Mapping[str, Exclusion]) -> EndpointAnswer:
     listing, excluded = endpoint.listing, exclusions.get(host_of(endpoint.url))
+    scores = endpoint.quality(view.as_of)
     return EndpointAnswer(
         id=endpoint_id(endpoint.url),
         url=endpoint.url,
@@ -161,6 +170,9 @@ def _answer(view: View, endpoint: Endpoint, exclusions: Mapping[str, Exclusion])
         offers=[offer_answer(offer) for offer in endpoint.offers],
         l0=l0_answer(endpoint),
         liveness=liveness_answer(endpoint, view.as_of),
+        l1=l1_answer(endpoint.purchases, scores, view.as_of),
+        l2=l2_answer(scores),
+        tier=scores.tier,
         **stamp(view),
     )
 

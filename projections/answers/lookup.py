@@ -12,12 +12,16 @@ from projections.store.view import View
 
 
 async def find_endpoint(view: View, url: str) -> Endpoint | None:
-    """The URL as given, then its origin and path, then route templates. Raises BadUrl."""
+    """As given, then by origin and path, route template, and path in any case. Raises BadUrl."""
     url = normalise_url(url)
     if exact := await view.get(ENDPOINTS, endpoint_id(url)):
         return exact
     origin, path = split_url(url)
-    key = await _by_route(view, origin + path) or await _by_template(view, origin, path)
+    key = (
+        await _by_route(view, origin + path)
+        or await _by_template(view, origin, path)
+        or await _by_route_in_any_case(view, origin, path)
+    )
     return await view.get(ENDPOINTS, key) if key else None
 
 
@@ -28,6 +32,16 @@ async def _by_route(view: View, route: str) -> str | None:
         (route,),
     )
     return rows[0][0] if rows else None
+
+
+async def _by_route_in_any_case(view: View, origin: str, path: str) -> str | None:
+    """Paths that differ only in case may be different sellers', so it never picks among them."""
+    rows = await view.select(
+        f"SELECT DISTINCT route FROM {view.table(ENDPOINTS)}"
+        " WHERE route >= ? AND route < ? AND LOWER(route) = LOWER(?)",
+        (origin + "/", origin + "0", origin + path),
+    )
+    return await _by_route(view, rows[0][0]) if len(rows) == 1 else None
 
 
 async def _by_template(view: View, origin: str, path: str) -> str | None:

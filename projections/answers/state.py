@@ -1,12 +1,15 @@
 """The state of the whole catalog, in all and by chain."""
 
 from collections import Counter, defaultdict
+from typing import get_args
 
 from ledger.days import DAY_MS
 from projections.answers.stamp import Part, Stamped, stamp
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.probe_hours import PROBE_HOURS, hour_key
-from projections.rules import liveness
+from projections.folds.purchases import PURCHASES
+from projections.rules import liveness, quality
+from projections.rules.l1 import COUNTED, Outcome
 from projections.rules.networks import network_name
 from projections.rules.rounding import ratio
 from projections.store.view import View
@@ -32,11 +35,24 @@ class Coverage(Part, frozen=True):
     rate: float | None
 
 
+class Settlement(Part, frozen=True):
+    """Our purchases within the window. Rates are shares of the counted `attempts`."""
+
+    window_days: int
+    attempts: int
+    settled: int
+    delivered: int
+    settlement_rate: float | None
+    delivered_rate: float | None
+    outcomes: dict[str, int]  # the uncounted too
+
+
 class ChainState(Part, frozen=True):
     network: str
     name: str
     endpoints: EndpointCounts
     l0: Verdicts
+    l1: Settlement
     coverage: Coverage
 
 
@@ -44,31 +60,41 @@ class ObservatoryState(Stamped, frozen=True):
     endpoints: EndpointCounts
     l0: Verdicts
     reasons: dict[str, int]
+    l1: Settlement
+    tiers: dict[str, int]  # of listed endpoints
     coverage: Coverage
     by_chain: list[ChainState]  # an endpoint counts under each chain that it offers
 
 
 async def observatory_state(view: View) -> ObservatoryState:
     groups = await view.select(
-        f"SELECT networks, listed, verdict, reason, covered, COUNT(*) FROM {view.table(ENDPOINTS)}"
-        " GROUP BY networks, listed, verdict, reason, covered"
+        f"SELECT networks, listed, verdict, reason, covered, tier, COUNT(*)"
+        f" FROM {view.table(ENDPOINTS)} GROUP BY networks, listed, verdict, reason, covered, tier"
     )
     total: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     chains: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for networks, listed, verdict, reason, covered, count in groups:
+    for networks, listed, verdict, reason, covered, tier, count in groups:
         tally = {"tracked": count}
         if listed:
-            tally |= {"listed": count, verdict: count, "sampled": count * covered}
+            tally |= {"listed": count, verdict: count, tier: count, "sampled": count * covered}
             if verdict != "pass":
                 reasons[reason or "not_probed"] += count
         total.update(tally)
         for network in filter(None, networks.split("\n")):
             chains[network].update(tally)
+    for network, outcome, count in await view.select(
+        f"SELECT network, outcome, COUNT(*) FROM {view.table(PURCHASES)} WHERE recent = 1"
+        " GROUP BY network, outcome"
+    ):
+        total[outcome] += count
+        chains[network][outcome] += count
     return ObservatoryState(
         endpoints=_counts(total),
         l0=_verdicts(total),
         reasons=dict(sorted(reasons.items(), key=lambda item: (-item[1], item[0]))),
+        l1=_settlement(total),
+        tiers={tier: total[tier] for tier in get_args(quality.Tier)},
         coverage=_coverage(total),
         by_chain=[
             ChainState(
@@ -76,6 +102,7 @@ async def observatory_state(view: View) -> ObservatoryState:
                 name=network_name(network),
                 endpoints=_counts(chain),
                 l0=_verdicts(chain),
+                l1=_settlement(chain),
                 coverage=_coverage(chain),
             )
             for network, chain in sorted(chains.items(), key=lambda c: (-c[1]["listed"], c[0]))
@@ -97,6 +124,20 @@ def _counts(tally: Counter[str]) -> EndpointCounts:
 def _verdicts(tally: Counter[str]) -> Verdicts:
     counts = {verdict: tally[verdict] for verdict in ("pass", "fail", "unverified")}
     return Verdicts(counts=counts, rates={v: ratio(n, tally["listed"]) for v, n in counts.items()})
+
+
+def _settlement(tally: Counter[str]) -> Settlement:
+    attempts = sum(tally[outcome] for outcome in COUNTED)
+    settled = tally["delivered"] + tally["paid_undelivered"]
+    return Settlement(
+        window_days=quality.WINDOW_MS // DAY_MS,
+        attempts=attempts,
+        settled=settled,
+        delivered=tally["delivered"],
+        settlement_rate=ratio(settled, attempts),
+        delivered_rate=ratio(tally["delivered"], attempts),
+        outcomes={outcome: tally[outcome] for outcome in (*get_args(Outcome), "retracted")},
+    )
 
 
 def _coverage(tally: Counter[str]) -> Coverage:

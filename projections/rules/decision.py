@@ -17,6 +17,7 @@ MIN_DELIVERED_PERCENT = 90
 UNDELIVERED_TO_BLOCK = 2
 VALID_MS = 5 * MINUTE_MS
 GRADING_WINDOW_MS = 90 * DAY_MS
+MIN_GRADED = 10
 MAX_EVIDENCE_PER_REASON = 5
 
 
@@ -47,11 +48,11 @@ def decide(
     as_of: int,
     *,
     known: bool = True,
-    pay_to_blocked: bool = False,
+    blocked_by: Sequence[int] = (),
 ) -> Decision:
-    """From an endpoint's probes and purchases, oldest first."""
+    """From an endpoint's probes and purchases, oldest first, and what put the payee on a list."""
     scores = quality(purchases, as_of)
-    listed = [Finding("payto_blocked")] if pay_to_blocked else []
+    listed = [Finding("payto_blocked", blocked_by)] if blocked_by else []
     if blocks := [*listed, *_blocks(probes, purchases, scores)]:
         return _decision("BLOCK", blocks)
     if not known:

@@ -50,6 +50,10 @@ def liveness(latencies_us: Sequence[int], failures: int) -> Liveness | None:
     return Liveness(score, divide(p50, 100_000), divide(p95, 100_000), successes, samples)
 
 
+def percentile_ms(ordered_us: Sequence[int], percent: int) -> int:
+    return divide(_percentile_x100(ordered_us, percent), 100_000)
+
+
 def _percentile_x100(ordered: Sequence[int], percent: int) -> int:
     index, weight = divmod((len(ordered) - 1) * percent, 100)
     above = ordered[index + 1] if weight else 0

@@ -22,6 +22,7 @@ class Projections:
     def __init__(self, database: Database, ledger: Ledger) -> None:
         self.database = database
         self._ledger = ledger
+        self.advances = 0  # by this process, so that what it holds in memory can follow at once
 
     @classmethod
     async def open(cls, database: Database, ledger: Ledger) -> Self:
@@ -88,6 +89,7 @@ class Projections:
             if folding.build.position.size == start < size:
                 raise DamagedStorage(f"The ledger has lost entry {start}. Restore a backup.")
             await folding.save(transaction, self._ledger.clock())
+        self.advances += 1
         return folding.build.position
 
     async def _follows_ledger(self, position: Position) -> bool:

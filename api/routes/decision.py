@@ -1,0 +1,40 @@
+"""Whether to pay a quote."""
+
+from typing import Annotated
+
+from litestar import Router, get
+from litestar.params import QueryParameter
+
+from api.context import Context, Injected
+from api.parameters import Url
+from api.scorecards import SignedDecision, signed_decision
+from projections.answers.decisions import GivenQuote, decision_answer
+
+MAX_TERM_CHARS = 256
+
+Term = Annotated[str | None, QueryParameter(max_length=MAX_TERM_CHARS)]
+Amount = Annotated[
+    str | None,
+    QueryParameter(
+        pattern="^[0-9]{1,78}$", description="In atomic units, as in the offer: 0.01 USDC is 10000."
+    ),
+]
+
+
+@get("/api/v1/decision")
+async def get_decision(
+    context: Injected[Context],
+    url: Url,
+    payTo: Term = None,  # named as on the wire, since errors give this name
+    amount: Amount = None,
+    network: Term = None,
+    asset: Term = None,
+) -> SignedDecision:
+    """ALLOW, WARN or BLOCK for paying this quote at this URL, with reasons and evidence, signed."""
+    quote = GivenQuote(pay_to=payTo, amount=amount, network=network, asset=asset)
+    async with context.projections.view() as view:
+        answer = await decision_answer(view, url, quote)
+    return await signed_decision(answer, context.notary, context.scorecard_key)
+
+
+ROUTER = Router("/", route_handlers=[get_decision], tags=["Scores"])

@@ -1,0 +1,102 @@
+"""Tiers, and the list of what we buy from."""
+
+from typing import Annotated, Literal
+from urllib.parse import unquote
+
+import msgspec
+from litestar import Response, Router, get
+from litestar.params import QueryParameter
+from litestar.types import ASGIApp, Receive, Scope, Send
+
+from api.caching import AN_HOUR, BRIEFLY
+from api.context import Context, Injected
+from api.errors import AnyRequest, invalid_request, not_found
+from api.parameters import NOT_COUNTED, UrlInPath, url_in_path
+from api.rendering import stamp_headers
+from api.tier_board import TierBoard
+from projections.answers.stamp import Part, Stamped, stamp
+from projections.answers.tiers import Service, TierAnswer, services
+from projections.rules.quality import Tier
+from projections.rules.urls import BadUrl
+
+MAX_SERVICES = 50
+
+_HEADERS = [
+    (b"content-type", b"application/json"),
+    (b"cache-control", AN_HOUR.to_header().encode()),
+]
+_encode = msgspec.json.Encoder().encode
+
+
+class TierRow(Part, frozen=True):
+    service: str  # as it was asked for
+    tier: Literal[Tier, "unknown"]
+
+
+class Tiers(Stamped, frozen=True):
+    tiers: list[TierRow]
+
+
+def from_memory(app: ASGIApp) -> ASGIApp:
+    """Answers a URL that is spelled as listed, since calling a handler costs more than the rest."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        board: TierBoard = scope["litestar_app"].state["tier_board"]
+        url = unquote(scope["raw_path"].removeprefix(b"/tier/"))
+        if scope.get("method") != "GET" or (tier := board.at_hand(url)) is None:
+            await app(scope, receive, send)
+            return
+        body = _encode(tier)
+        headers = [*_HEADERS, (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body, "more_body": False})
+
+    return answer
+
+
+@get("/tier/{url:path}", cache_control=AN_HOUR, middleware=[from_memory])
+async def get_tier(
+    request: AnyRequest, tier_board: Injected[TierBoard], url: UrlInPath
+) -> TierAnswer:
+    """One endpoint's tier and L0 verdict. 404 until a purchase from it has counted."""
+    if (tier := await tier_board.find(url_in_path(request, "/tier/"))) is None:
+        raise not_found(NOT_COUNTED)
+    return tier
+
+
+@get("/tiers", cache_control=BRIEFLY)
+async def get_tiers(
+    request: AnyRequest,
+    context: Injected[Context],
+    tier_board: Injected[TierBoard],
+    services: Annotated[str, QueryParameter(description="Percent-encoded URLs, between commas.")],
+) -> Tiers:
+    """Up to 50 tiers, in the order asked for. `unknown` stands where `/tier` gives 404."""
+    rows = []
+    for url in _split_then_decoded(request.scope["query_string"]):
+        try:
+            found = await tier_board.find(url)
+        except BadUrl:
+            found = None
+        rows.append(TierRow(service=url, tier=found.tier if found else "unknown"))
+    async with context.projections.view() as view:
+        return Tiers(tiers=rows, **stamp(view))
+
+
+def _split_then_decoded(query: bytes) -> list[str]:
+    """In this order, so that a URL may hold a comma."""
+    pairs = (pair.partition(b"=") for pair in query.split(b"&"))
+    urls = [url for name, _, value in pairs if name == b"services" for url in value.split(b",")]
+    if not 0 < len(urls := list(filter(None, urls))) <= MAX_SERVICES:
+        raise invalid_request(f"services: give 1 to {MAX_SERVICES} URLs, between commas.")
+    return [unquote(url) for url in urls]
+
+
+@get("/api/services", cache_control=BRIEFLY)
+async def get_services(context: Injected[Context]) -> Response[list[Service]]:
+    """Every endpoint that we buy from, best first."""
+    async with context.projections.view() as view:
+        return Response(await services(view), headers=stamp_headers(view))
+
+
+ROUTER = Router("/", route_handlers=[get_tier, get_tiers, get_services], tags=["Scores"])

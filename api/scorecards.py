@@ -1,0 +1,34 @@
+"""Quality scores and decisions with their signatures."""
+
+from msgspec import field
+from msgspec.structs import asdict
+from nacl.signing import SigningKey
+
+from api.rendering import signature_of
+from ledger.storage.notary import Notary
+from projections.answers.decisions import DecisionAnswer, decision_payload
+from projections.answers.quality import QualityAnswer, quality_payload
+
+
+class SignedQuality(QualityAnswer, frozen=True, kw_only=True):
+    signed_payload: str = field(name="signed_payload")
+    signature: str
+    signature_alg: str = field(name="signature_alg")
+
+
+class SignedDecision(DecisionAnswer, frozen=True, kw_only=True):
+    signed_payload: str = field(name="signed_payload")
+    signature: str
+    signature_alg: str = field(name="signature_alg")
+
+
+async def signed_quality(answer: QualityAnswer, notary: Notary, key: SigningKey) -> SignedQuality:
+    payload = quality_payload(answer, await notary.head(answer.ledger_size))
+    return SignedQuality(**asdict(answer), **signature_of(payload, key))
+
+
+async def signed_decision(
+    answer: DecisionAnswer, notary: Notary, key: SigningKey
+) -> SignedDecision:
+    payload = decision_payload(answer, await notary.head(answer.ledger_size))
+    return SignedDecision(**asdict(answer), **signature_of(payload, key))

@@ -1,0 +1,10 @@
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from api.tier_board import TierBoard
+from probelog.deployment import Deployment
+
+
+@asynccontextmanager
+async def provide(deployment: Deployment) -> AsyncIterator[dict[str, object]]:
+    yield {"tier_board": TierBoard(deployment.projections)}

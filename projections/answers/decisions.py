@@ -1,0 +1,190 @@
+"""Whether to pay a quote, the statement of it that is signed, and how our purchases graded it."""
+
+from collections import Counter
+
+import msgspec
+from msgspec import Struct
+
+from ledger.checkpoints import Checkpoint
+from ledger.days import DAY_MS, to_iso
+from projections.answers.blocklist import listing_of
+from projections.answers.endpoints import L0Answer, l0_answer
+from projections.answers.lookup import find_endpoint
+from projections.answers.purchases import L1Answer, L2Answer, l1_answer, l2_answer
+from projections.answers.stamp import Part, Stamped, stamp
+from projections.folds.endpoints import ENDPOINTS, Endpoint
+from projections.rules.decision import (
+    GRADING_WINDOW_MS,
+    MIN_GRADED,
+    VALID_MS,
+    Decision,
+    Quote,
+    Recommendation,
+    decide,
+)
+from projections.rules.networks import BASE, normalise_address, normalise_network
+from projections.rules.quality import Tier
+from projections.rules.rounding import ratio
+from projections.store.view import View
+
+SCORECARD_KIND = "decision"
+
+
+class GivenQuote(Part, frozen=True):
+    """As the caller spelled it, so that the caller can compare what is signed with what it sent."""
+
+    pay_to: str | None = None
+    amount: str | None = None  # digits, in atomic units
+    network: str | None = None
+    asset: str | None = None
+
+    def normalised(self) -> Quote:
+        network = normalise_network(self.network) if self.network else None
+        pay_to, asset = (
+            normalise_address(address.strip(), network or BASE) if address else None
+            for address in (self.pay_to, self.asset)
+        )
+        return Quote(pay_to, int(self.amount) if self.amount else None, network, asset)
+
+
+class DecisionAnswer(Stamped, frozen=True):
+    url: str  # as the caller spelled it
+    quote: GivenQuote
+    recommendation: Recommendation
+    reasons: list[str]
+    evidence: list[int]  # seqs
+    expires_at: str
+    service: str | None  # the endpoint that the URL means
+    tier: Tier
+    l0: L0Answer
+    l1: L1Answer
+    l2: L2Answer
+
+
+class DecisionScorecard(Struct, frozen=True):
+    """What is signed. The order of the fields is part of the format."""
+
+    url: str
+    quote: GivenQuote
+    recommendation: Recommendation
+    reasons: list[str]
+    evidence: list[int]
+    expires_at: str
+    service: str | None
+    tier: Tier
+    kind: str
+    origin: str
+    ledger_size: int
+    root: str
+    as_of: str
+    rules_version: int
+
+
+async def decision_answer(view: View, url: str, quote: GivenQuote) -> DecisionAnswer:
+    """Raises BadUrl."""
+    found = await find_endpoint(view, url)
+    decision = await decision_for(view, found, quote.normalised())
+    endpoint = found or Endpoint(url, view.as_of)
+    scores = endpoint.quality(view.as_of)
+    return DecisionAnswer(
+        url=url,
+        quote=quote,
+        recommendation=decision.recommendation,
+        reasons=decision.reasons,
+        evidence=decision.evidence,
+        expires_at=to_iso(view.as_of + VALID_MS),
+        service=found.url if found else None,
+        tier=scores.tier,
+        l0=l0_answer(endpoint),
+        l1=l1_answer(endpoint.purchases, scores, view.as_of),
+        l2=l2_answer(scores),
+        **stamp(view),
+    )
+
+
+async def decision_for(view: View, endpoint: Endpoint | None, quote: Quote) -> Decision:
+    """Where the quote names no payee, the lists are searched for those that the seller asks for."""
+    asked_for = {offer.pay_to for offer in endpoint.offers} if endpoint else set()
+    listings = [await listing_of(view, p) for p in ({quote.pay_to} if quote.pay_to else asked_for)]
+    blocked_by = sorted(seq for listing in listings if listing for seq in listing.seqs)
+    if endpoint is None:
+        return decide((), (), quote, view.as_of, known=False, blocked_by=blocked_by)
+    return decide(endpoint.probes, endpoint.purchases, quote, view.as_of, blocked_by=blocked_by)
+
+
+def decision_payload(answer: DecisionAnswer, head: Checkpoint) -> str:
+    """The exact string to sign, for an answer computed at this tree head."""
+    card = DecisionScorecard(
+        answer.url,
+        answer.quote,
+        answer.recommendation,
+        answer.reasons,
+        answer.evidence,
+        answer.expires_at,
+        answer.service,
+        answer.tier,
+        SCORECARD_KIND,
+        head.origin,
+        head.size,
+        head.root.hex(),
+        answer.as_of,
+        answer.rules_version,
+    )
+    return msgspec.json.encode(card).decode()
+
+
+class Graded(Part, frozen=True):
+    """The decisions of one recommendation. A purchase that does not count resolves none."""
+
+    observed: int
+    resolved: int
+    delivered: int
+    failed: int
+    delivered_rate: float | None
+
+
+class EndpointDecisions(Part, frozen=True):
+    """The decision in force just before each of our purchases, graded by that purchase."""
+
+    observed_decisions: int
+    resolved_decisions: int
+    allow_adverse_rate: float | None  # failed, among resolved ALLOWs
+    block_false_positive_rate: float | None  # delivered, among resolved BLOCKs
+    by_recommendation: dict[str, Graded]
+    min_sample: int
+    window_days: int
+
+
+async def endpoint_decisions(view: View) -> EndpointDecisions:
+    rows = await view.select(
+        f"SELECT grades FROM {view.table(ENDPOINTS)} WHERE bought = 1 AND grades IS NOT NULL"
+    )
+    results: dict[str, Counter[bool | None]] = {r: Counter() for r in ("ALLOW", "WARN", "BLOCK")}
+    for (tally,) in rows:
+        for recommendation, delivered, count in msgspec.json.decode(tally):
+            results[recommendation][delivered] += count
+    graded = {recommendation: _graded(counts) for recommendation, counts in results.items()}
+    return EndpointDecisions(
+        observed_decisions=sum(g.observed for g in graded.values()),
+        resolved_decisions=sum(g.resolved for g in graded.values()),
+        allow_adverse_rate=_rate(graded["ALLOW"].failed, graded["ALLOW"].resolved),
+        block_false_positive_rate=graded["BLOCK"].delivered_rate,
+        by_recommendation=graded,
+        min_sample=MIN_GRADED,
+        window_days=GRADING_WINDOW_MS // DAY_MS,
+    )
+
+
+def _graded(counts: Counter[bool | None]) -> Graded:
+    resolved = counts[True] + counts[False]
+    return Graded(
+        observed=counts.total(),
+        resolved=resolved,
+        delivered=counts[True],
+        failed=counts[False],
+        delivered_rate=_rate(counts[True], resolved),
+    )
+
+
+def _rate(part: int, resolved: int) -> float | None:
+    return ratio(part, resolved) if resolved >= MIN_GRADED else None

@@ -1,0 +1,111 @@
+"""What our purchases showed of one endpoint: L1 and L2, each under its own name."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from ledger.days import DAY_MS
+from ledger.events.evaluations import Conformance, L2Verdict, Mismatch
+from projections.answers.stamp import Part
+from projections.rules.l1 import Outcome, Purchase
+from projections.rules.l2 import latest_evaluation
+from projections.rules.liveness import percentile_ms
+from projections.rules.quality import WINDOW_MS, Quality, wilson_interval, within
+from projections.rules.rounding import ratio, share
+
+
+class Interval(Part, frozen=True):
+    """Wilson's, at 95%."""
+
+    low: float | None
+    high: float | None
+
+
+class Payment(Part, frozen=True):
+    seq: int  # of its authorization
+    tx_hash: str
+    outcome: Outcome
+    retracted: bool
+
+
+class L1Answer(Part, frozen=True):
+    """`settled` and `delivered` are among the counted `attempts`. The next three are uncounted."""
+
+    attempts: int
+    settled: int
+    delivered: int
+    inconclusive: int
+    pending: int
+    retracted: int
+    delivered_rate: float | None
+    delivered_interval: Interval | None
+    latency_p50: int | None  # of deliveries, in ms
+    latency_p95: int | None
+    transactions: list[Payment]
+    window_days: int
+
+
+class Checked(Part, frozen=True):
+    verdict: L2Verdict
+    reason: str | None
+    dialect: str | None
+    mismatches: tuple[Mismatch, ...]
+
+
+class L2Answer(Checked, frozen=True):
+    """The latest answer against the seller's own declaration, and apart from that our template."""
+
+    by_template: Checked | None
+    seq: int | None
+
+
+def l1_answer(purchases: Sequence[Purchase], scores: Quality, as_of: int) -> L1Answer:
+    replies = (p.reply for p in scores.counted if p.outcome == "delivered")
+    latencies = sorted(r.latency_us for r in replies if r and r.latency_us is not None)
+    return L1Answer(
+        attempts=scores.attempts,
+        settled=scores.settled,
+        delivered=scores.delivered,
+        inconclusive=scores.inconclusive,
+        pending=scores.pending,
+        retracted=scores.retracted,
+        delivered_rate=ratio(scores.delivered, scores.attempts),
+        delivered_interval=delivered_interval(scores),
+        latency_p50=percentile_ms(latencies, 50) if latencies else None,
+        latency_p95=percentile_ms(latencies, 95) if latencies else None,
+        transactions=[
+            Payment(seq=p.seq, tx_hash=p.tx_hash, outcome=p.outcome, retracted=p.retracted)
+            for p in within(purchases, WINDOW_MS, as_of)
+            if p.tx_hash
+        ],
+        window_days=WINDOW_MS // DAY_MS,
+    )
+
+
+def delivered_interval(scores: Quality) -> Interval | None:
+    if not scores.attempts:
+        return None
+    low, high = wilson_interval(scores.delivered, scores.attempts)
+    return Interval(low=share(low), high=share(high))
+
+
+def l2_answer(scores: Quality) -> L2Answer:
+    if evaluation := latest_evaluation(scores.counted):
+        declared, by_template = evaluation.declared, evaluation.by_template
+    else:
+        reason = "not_evaluated" if scores.delivered else "no_delivery"
+        declared, by_template = Conformance("not_checked", reason=reason), None
+    return L2Answer(
+        **asdict(_checked(declared)),
+        by_template=_checked(by_template) if by_template else None,
+        seq=evaluation.seq if evaluation else None,
+    )
+
+
+def _checked(found: Conformance) -> Checked:
+    return Checked(
+        verdict=found.verdict,
+        reason=found.reason,
+        dialect=found.dialect,
+        mismatches=found.mismatches,
+    )

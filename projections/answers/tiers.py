@@ -1,0 +1,87 @@
+"""Tiers, and the list of what we buy from, in the shapes that Assay's clients read."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ledger.events.probes import L0Verdict
+from projections.answers.endpoints import name_of
+from projections.answers.stamp import Part, Stamped, stamp
+from projections.folds.endpoints import ENDPOINTS
+from projections.folds.exclusions import EXCLUSIONS
+from projections.rules.quality import Tier
+from projections.rules.rounding import points
+from projections.store.view import View
+
+ATOMIC_PER_USDC = 10**6
+
+
+class L0Brief(Part, frozen=True):
+    verdict: L0Verdict
+    reason: str | None
+
+
+class TierAnswer(Stamped, frozen=True):
+    service: str
+    tier: Tier
+    l0: L0Brief
+    n_probes: int  # counted purchases
+
+
+class Service(Struct, frozen=True, kw_only=True):
+    id: str
+    domain: str
+    name: str
+    price_usdc: float
+    status: Literal["curated", "retired"]
+    composite: float | None
+    n_probes: int
+    trend: float | None
+    tier: Tier
+
+
+async def all_tiers(view: View) -> dict[str, TierAnswer]:
+    """By URL, for each endpoint from which a purchase has counted."""
+    rows = await view.select(
+        f"SELECT url, tier, verdict, reason, attempts FROM {view.table(ENDPOINTS)}"
+        " WHERE bought = 1 AND has_counted = 1"
+    )
+    stamped = stamp(view)
+    return {
+        url: TierAnswer(
+            service=url,
+            tier=tier,
+            l0=L0Brief(verdict=verdict, reason=reason),
+            n_probes=n,
+            **stamped,
+        )
+        for url, tier, verdict, reason, n in rows
+    }
+
+
+async def services(view: View) -> list[Service]:
+    """Every endpoint that we have signed a payment to, best first, at the price we last signed."""
+    rows = await view.select(
+        "SELECT key, host, composite_tenths, attempts, trend_tenths, tier"
+        f" FROM {view.table(ENDPOINTS)} WHERE bought = 1"
+    )
+    endpoints = await view.get_many(ENDPOINTS, [row[0] for row in rows])
+    excluded = await view.scan(EXCLUSIONS)
+    found = []
+    for key, host, composite_tenths, attempts, trend_tenths, tier in rows:
+        endpoint = endpoints[key]
+        retired = endpoint.delisted_at is not None or host in excluded
+        found.append(
+            Service(
+                id=endpoint.url,
+                domain=host,
+                name=name_of(endpoint),
+                price_usdc=int(endpoint.purchases[-1].amount) / ATOMIC_PER_USDC,
+                status="retired" if retired else "curated",
+                composite=points(composite_tenths),
+                n_probes=attempts,
+                trend=points(trend_tenths),
+                tier=tier,
+            )
+        )
+    return sorted(found, key=lambda s: (s.composite is None, -(s.composite or 0), s.id))

@@ -1,0 +1,29 @@
+"""A ledger with a seller of each kind."""
+
+from urllib.parse import quote
+
+from ledger.days import DAY_MS
+from tests.deployments import listed, probed
+from tests.purchases import bought
+
+GOLD = "https://gold.test/v1/price"
+AVOID = "https://cheat.test/data"
+YOUNG = "https://young.test/a,b%2Fc/?q=1"
+PENDING = "https://slow.test/x"
+UNBOUGHT = "https://new.test/x"
+
+
+def encoded(url):
+    return quote(url, safe="")
+
+
+async def fill(deployment, clock):
+    now, urls = clock(), (GOLD, AVOID, YOUNG, PENDING, UNBOUGHT)
+    events = [e for url in urls for e in (listed(url), probed(url, now))]
+    for days_ago in range(19, -1, -1):
+        at = now - days_ago * DAY_MS
+        l2 = "mismatch" if days_ago == 19 else "conform"
+        events += bought(GOLD, at, l2=l2, truth_ppm=990_000, opinion_ppm=800_000)
+        events += bought(AVOID, at, 500)
+    events += [*bought(YOUNG, now), *bought(YOUNG, now, 400, settled=False)]
+    await deployment.ledger.append(*events, *bought(PENDING, now, settled=None))
