@@ -5,14 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 
-import httpx
 from msgspec.structs import replace
 
 from ledger.days import day_of
-from ledger.errors import ProbelogError, UsageError
-from ledger.events.payments import Lane
+from ledger.errors import UsageError
 from probelog.deployment import Deployment
-from probelog.network import excluded_hosts, open_operator_client, open_outbound
+from probelog.network import open_operator_client, open_outbound
 from probers.buying.agenda import Agenda, Errand, assign_lanes, endpoint_keys, keep_due, screened
 from probers.buying.alarms import empty_wallet, settlement_outage
 from probers.buying.budget import check_budget
@@ -24,6 +22,7 @@ from probers.buying.refusals import Refused, Skipped
 from probers.buying.results import Result, Summary, refused_result, result_for
 from probers.buying.settings import in_usdc
 from probers.buying.wallet import KEY_VARIABLE, Wallet, wallet_key
+from probers.liveness.controls import Controls
 from probers.outbound.client import Outbound
 from projections.answers.spending import read_spending
 from projections.folds.spending import Spending
@@ -55,12 +54,22 @@ async def buy_due(
             await purse.funds()  # a change of wallet is recorded even when nothing is due
         if not urls:
             secret = wallet.schedule_secret
-            keep_due(run.agenda, settings.buying, run.spending, ledger.clock(), secret, spread=spread)
+            keep_due(
+                run.agenda, settings.buying, run.spending, ledger.clock(), secret, spread=spread
+            )
         refusals = run.agenda.refusals
         news = await record_refusals(ledger, refusals, run.size)
-        online = partial(_is_online, deployment, services)
+        controls = Controls(services, settings.network.control_urls)
         buyer = Buyer(
-            ledger, deployment.projections, wallet, purse, outbound, services, online, settings.buying, settings.judge
+            ledger,
+            deployment.projections,
+            wallet,
+            purse,
+            outbound,
+            services,
+            controls,
+            settings.buying,
+            settings.judge,
         )
         results = await run.each_errand(partial(run.purchase, buyer))
     results += [refused_result(r.prospect.url, r.refused) for r in (refusals if urls else news)]
@@ -176,12 +185,6 @@ async def _begin(
         cap = deployment.settings.buying.max_price
         agenda = await screened(view, keys, cap, ours, outbound.refusal)
     return _Run(deployment, outbound, agenda, view.size, spending, ours)
-
-
-async def _is_online(deployment: Deployment, client: httpx.AsyncClient) -> bool:
-    urls = deployment.settings.network.control_urls
-    answers = await asyncio.gather(*(client.head(url) for url in urls), return_exceptions=True)
-    return not urls or any(isinstance(answer, httpx.Response) for answer in answers)
 
 
 async def _summary(deployment: Deployment, results: list[Result], *, dry_run: bool) -> Summary:

@@ -1,7 +1,6 @@
 """Reserves a purchase's price in the ledger, atomically across processes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 from ledger.days import day_of

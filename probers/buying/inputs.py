@@ -8,7 +8,7 @@ from ledger.text import clean
 from probers.buying.refusals import Refused
 from probers.buying.side_effects import side_effect
 from probers.checking.requests import SecretUnavailable, make_request
-from probers.checking.templates import _example_url
+from probers.liveness.requests import listed_request, methods_to_try
 from probers.outbound.client import Fetched
 from projections.folds.templates import Template
 from projections.rules.urls import is_template, split_url
@@ -71,11 +71,5 @@ def _of_template(template: Template) -> Request:
 
 
 def _of_example(url: str, listing: Listing) -> list[Request]:
-    example = listing.example
-    target = _example_url(url, example)
-    body, content_type = (example.body or "{}").encode(), example.content_type or "application/json"
-    methods = ("GET", "POST") if listing.method is None else (listing.method,)
-    return [
-        Request("GET", target) if m in ("GET", "HEAD") else Request(m, target, body, content_type)
-        for m in methods
-    ]
+    made = [listed_request(url, m, listing.example) for m in methods_to_try(listing.method)]
+    return [Request(r.method, r.url, r.body, r.headers.get("Content-Type")) for r in made]

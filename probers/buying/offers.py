@@ -37,7 +37,9 @@ def choose_offer(
 
 def _objection(offer: Offer, written: Written | None, max_price: int) -> Refused | None:
     if offer.network != BASE or not is_evm_address(offer.pay_to):
-        return Refused("unsupported_network", f"It is paid on {network_name(offer.network)}.", offer)
+        return Refused(
+            "unsupported_network", f"It is paid on {network_name(offer.network)}.", offer
+        )
     if offer.scheme != "exact":
         return Refused("unsupported_scheme", f"Its scheme is {offer.scheme}.", offer)
     if offer.asset != BASE_USDC:

@@ -5,7 +5,6 @@ nonce is on disk, and the chain will say what became of it.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import httpx
@@ -21,13 +20,14 @@ from probers.buying.prospects import Prospect
 from probers.buying.purse import Funds, Purse
 from probers.buying.quotes import Quote
 from probers.buying.records import record_once
+from probers.buying.refusals import Skipped
 from probers.buying.settings import BuyingSettings
 from probers.buying.wallet import Payment, Wallet
 from probers.checking.evaluation import Answer, evaluate, has_content
 from probers.checking.settings import JudgeSettings
+from probers.liveness.controls import Controls
 from probers.outbound.client import MAX_PAID_BODY_BYTES, Fetched, Outbound
 from probers.outbound.failures import CONNECTION_FAILURES
-from probers.buying.refusals import Skipped
 from projections.folds.attempts import ATTEMPTS, Attempts
 from projections.folds.exclusions import EXCLUSIONS
 from projections.rules.urls import endpoint_id, host_of
@@ -42,7 +42,7 @@ class Buyer:
     purse: Purse
     outbound: Outbound
     services: httpx.AsyncClient  # reaches the references and the judge
-    is_online: Callable[[], Awaitable[bool]]
+    controls: Controls
     settings: BuyingSettings
     judge: JudgeSettings
 
@@ -59,7 +59,9 @@ class Buyer:
         await reserve(self.ledger, authorized, funds, bought_at, self.settings.daily_budget)
 
         fetched = await self._send(quote, payment, validity_s)
-        answer = kept_answer(fetched, payment, prospect.template.spec if prospect.template else None)
+        answer = kept_answer(
+            fetched, payment, prospect.template.spec if prospect.template else None
+        )
         body = Blob.of(answer.body, private=True) if answer and answer.whole else None
         answered = PaymentAnswered(
             prospect.url,
@@ -76,6 +78,10 @@ class Buyer:
         if await record_once(self.ledger, answered, funds.size, [body] if body else []):
             await self._evaluate(prospect, quote, answered, answer)
         return answered
+
+    async def is_online(self) -> bool:
+        await self.controls.check()
+        return self.controls.online
 
     async def _last_purchase(self, url: str) -> int | None:
         """With `reserve`, which sees later entries, this misses no purchase and no exclusion."""

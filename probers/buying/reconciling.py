@@ -16,10 +16,14 @@ from probers.chain.settlements import (
 )
 from probers.chain.shapes import Block, Log
 from projections.folds.spending import Open
+from projections.rules.l1 import PAYMENT_REQUIRED
 from projections.rules.networks import BASE_USDC
 
 REORGANISED_BLOCKS = 300
 """A replaced branch can hold a payment below the height at which it was signed."""
+
+FACILITATOR_MARGIN_S = 6
+"""The official facilitators decline an authorization that has less than this left."""
 
 CLOCK_ERROR_S = 600
 ANSWER_GRACE_S = 60
@@ -89,9 +93,11 @@ class Reconciler:
             canceled = await self._canceled_late(purchase)
             if not canceled:
                 return None
-        answer = purchase.answered
-        cut_short = signed.shortened and answer is not None and answer.error == "timeout"
-        ours = canceled or cut_short or await self._lowest_balance(purchase) < purchase.amount
+        ours = (
+            canceled
+            or _cut_short(purchase)
+            or await self._lowest_balance(purchase) < purchase.amount
+        )
         return PaymentExpired(
             signed.url,
             signed.nonce,
@@ -133,3 +139,13 @@ class Reconciler:
 
     def _passed(self, time: int) -> bool:
         return self._confirmed.time >= time
+
+
+def _cut_short(purchase: Open) -> bool:
+    """We allowed less time than the seller asked for, and that time ran out."""
+    signed, answer = purchase.authorized, purchase.answered
+    if not (signed.shortened and answer):
+        return False
+    left_s = signed.valid_before - answer.observed_at // SECOND_MS
+    declined = answer.status == PAYMENT_REQUIRED and left_s < FACILITATOR_MARGIN_S
+    return declined or answer.error == "timeout"

@@ -1,6 +1,7 @@
 """Appends that several processes may attempt at once, and that must happen only once."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ledger.blobs import Blob
 from ledger.entries import Entry
@@ -8,6 +9,7 @@ from ledger.events.base import Event
 from ledger.events.payments import (
     BuyingPaused,
     BuyingResumed,
+    Lane,
     PaymentAuthorized,
     PaymentExpired,
     PaymentRefused,
@@ -16,8 +18,6 @@ from ledger.events.payments import (
     WalletEnrolled,
 )
 from ledger.storage.log import Ledger
-from typing import NamedTuple
-from ledger.events.payments import Lane
 from probers.buying.plan import next_window
 from probers.buying.prospects import Prospect
 from probers.buying.refusals import Refused

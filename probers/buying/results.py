@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ledger.events.payments import Lane, RefusalReason
 from ledger.events.catalog import Offer
+from ledger.events.payments import Lane, RefusalReason
 from probers.buying.refusals import Refused
 from probers.buying.settings import in_usdc
 

@@ -121,13 +121,18 @@ async def reevaluate(
     )
 
 
+def has_content(body: bytes) -> bool:
+    """Not empty, `{}` or `null`, however it is spaced."""
+    return body.translate(None, b" \t\r\n") not in (b"", b"{}", b"null")
+
+
 def _delivery(answer: Answer | None, spec: TemplateSpec) -> Delivery:
     if answer is None or not 200 <= answer.status < 300 or answer.status == 202:
         return Delivery()
     content_type = clean((answer.content_type or "").partition(";")[0], MAX_CONTENT_TYPE_CHARS)
     if not answer.whole:
         return Delivery(None, content_type.lower(), "incomplete_read")
-    if b"".join(answer.body[:64].split()) in (b"", b"{}", b"null") and not answer.body[64:].strip():
+    if not has_content(answer.body):
         return Delivery()
     return Delivery(mask_secrets(answer.body, spec), content_type.lower())
 

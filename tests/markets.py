@@ -1,0 +1,101 @@
+"""A deployment that buys from the sandbox's economy, through the real jobs."""
+
+import os
+import time
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from unittest import mock
+
+import time_machine
+
+from ledger.days import DAY_MS
+from probelog.deployment import Deployment
+from probelog.jobs.buy import buy_due
+from probelog.jobs.catalog import sync_catalogs
+from probelog.jobs.probe import probe_all
+from probelog.jobs.reconcile import reconcile_payments
+from projections.answers.spending import read_spending
+from projections.folds.endpoints import ENDPOINTS
+from projections.rules.urls import endpoint_id
+from sandbox.chain import usdc
+from sandbox.market.cases import case_url
+from sandbox.market.economy import DEFAULT_FUNDS, Economy, open_economy
+from sandbox.world import World, open_world
+from tests.deployments import new_deployment
+
+DAY_S = DAY_MS // 1000
+
+
+def settings_for(economy, world, buying="", confirmations=2):
+    return f"""
+[catalog]
+sources = ["{world.catalog_url}"]
+[network]
+allow = ["127.0.0.0/8"]
+control_urls = ["{world.control_url}"]
+[probing]
+host_requests_per_second = 10000
+[chain]
+rpc_url = "{economy.rpc_url}"
+confirmations = {confirmations}
+[buying]
+{buying}
+"""
+
+
+@dataclass
+class Market:
+    deployment: Deployment
+    economy: Economy
+    world: World
+    traveller: time_machine.Traveller | None
+
+    async def stock(self, shops):
+        self.economy.mount(self.world, shops)
+        await sync_catalogs(self.deployment)
+        await probe_all(self.deployment)
+
+    async def buy(self, *names, **options):
+        return await buy_due(self.deployment, [self.url(name) for name in names], **options)
+
+    async def reconcile(self, after_s=400):
+        self.traveller.shift(after_s)
+        return await reconcile_payments(self.deployment)
+
+    def url(self, name):
+        return self.world.listed_url(name if "://" in name else case_url(name))
+
+    async def events(self, kind=object):
+        return [
+            e.event async for e in self.deployment.ledger.entries() if isinstance(e.event, kind)
+        ]
+
+    async def purchases(self, name):
+        async with self.deployment.projections.current() as view:
+            return (await view.get(ENDPOINTS, endpoint_id(self.url(name)))).purchases
+
+    async def outcomes(self, name):
+        return [purchase.outcome for purchase in await self.purchases(name)]
+
+    async def spending(self):
+        async with self.deployment.projections.current() as view:
+            return await read_spending(view)
+
+    def outflow(self, address=None):
+        return usdc.outflow(self.economy.chain, address or self.economy.wallet_address)
+
+
+@asynccontextmanager
+async def open_market(folder, buying="", *, funds=DEFAULT_FUNDS, catalog_file=None, direct=False):
+    """Time starts at the next 01:00 UTC, and `traveller` moves it."""
+    start_s = (time.time() // DAY_S + 1) * DAY_S + 3600
+    with time_machine.travel(start_s) as traveller:
+        async with (
+            open_economy(funds=funds) as economy,
+            open_world(catalog_file, sellers=(), direct=direct) as world,
+            new_deployment(
+                folder, settings_for(economy, world, buying), transport=world.transport
+            ) as deployment,
+        ):
+            with mock.patch.dict(os.environ, PROBELOG_WALLET_KEY=economy.wallet_key):
+                yield Market(deployment, economy, world, traveller)
