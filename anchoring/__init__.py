@@ -1,0 +1,1 @@
+"""Sealing days, timestamping them at calendars, and checking the proofs against Bitcoin."""

@@ -1,0 +1,73 @@
+"""The two calls of an OpenTimestamps calendar."""
+
+from urllib.parse import urlsplit
+
+import httpx
+from opentimestamps.calendar import UrlWhitelist
+
+from anchoring.fetching import Reply, Unavailable, Unreachable, fetch
+from anchoring.proofs import BadTimestamp, Proof
+from anchoring.settings import AnchoringSettings
+from ledger.errors import UsageError
+
+MAX_REPLY_BYTES = 10_000  # as in the stock client
+MAX_PROMISES = 4  # a real receipt holds one
+_ACCEPT = {"Accept": "application/vnd.opentimestamps.v1"}
+
+
+class Calendars:
+    """Lasts for one run: a server that does not answer is not asked again."""
+
+    def __init__(self, client: httpx.AsyncClient, settings: AnchoringSettings) -> None:
+        self.urls = list(dict.fromkeys(url.rstrip("/") for url in settings.calendars))
+        allowed = [*self.urls, *(url.rstrip("/") for url in settings.upgrade_from)]
+        if any(set(url) & set("?#;") or "@" in urlsplit(url).netloc for url in allowed):
+            raise UsageError(
+                "In [anchoring], a calendar's URL is published, and takes no password or query."
+            )
+        self._allowed = UrlWhitelist(allowed)
+        self._client = client
+        self._timeout_s = settings.timeout_seconds
+        self._silent: dict[str, str] = {}
+
+    async def submit(self, calendar: str, proof: Proof) -> None:
+        reply = await self._ask(calendar, "POST", "digest", proof.digest)
+        proof.add_reply(proof.digest, _body(reply))
+        if not 0 < len(proof.promises) <= MAX_PROMISES or proof.blocks:
+            raise BadTimestamp("Its answer is not a receipt.")
+
+    async def upgrade(self, proof: Proof) -> None:
+        """Afterwards the proof names a block, unless the calendar is still waiting for one."""
+        # Without this, a receipt could send us to any address.
+        allowed = [p for p in proof.promises if p.calendar.rstrip("/") in self._allowed]
+        if not allowed:
+            named = ", ".join(promise.calendar for promise in proof.promises)
+            raise Unavailable(f"Its receipt names {named}, which [anchoring] upgrade_from lacks.")
+        for calendar, commitment in allowed:
+            reply = await self._ask(calendar.rstrip("/"), "GET", f"timestamp/{commitment.hex()}")
+            if reply.status != httpx.codes.NOT_FOUND:
+                proof.add_reply(commitment, _body(reply))
+                return
+
+    async def _ask(self, calendar: str, method: str, path: str, body: bytes | None = None) -> Reply:
+        if calendar in self._silent:
+            raise Unreachable(self._silent[calendar])
+        try:
+            return await fetch(
+                self._client,
+                method,
+                f"{calendar}/{path}",
+                MAX_REPLY_BYTES,
+                self._timeout_s,
+                content=body,
+                headers=_ACCEPT,
+            )
+        except Unreachable as error:
+            self._silent[calendar] = str(error)
+            raise
+
+
+def _body(reply: Reply) -> bytes:
+    if reply.status != httpx.codes.OK:
+        raise Unavailable(f"It answered HTTP {reply.status}.")
+    return reply.body

@@ -1,0 +1,55 @@
+"""The log's files by path. `/log/` serves them and `export` writes them."""
+
+import re
+
+from anchoring.proofs import Proof
+from ledger.events.anchors import AnchorConfirmed, AnchorSubmitted, DaySealed
+from ledger.storage.log import Ledger
+from ledger.storage.notary import Notary
+from ledger.tiles import Tile
+from projections.answers.digests import checkpoint_path
+from projections.folds.digests import DIGESTS, SealedDay
+from projections.store.runner import Projections
+
+CHECKPOINT = "checkpoint"
+VKEY = "vkey"
+_DIGEST = re.compile(r"digests/(\d{4}-\d\d-\d\d)\.checkpoint(\.ots)?", re.ASCII)
+
+
+async def read_log_file(
+    path: str, ledger: Ledger, notary: Notary, projections: Projections
+) -> bytes | None:
+    if path == CHECKPOINT:
+        return (await notary.checkpoint()).encode()
+    if path == VKEY:
+        return vkey_file(ledger)
+    if tile := Tile.parse(path):
+        return await ledger.tile(tile)
+    if match := _DIGEST.fullmatch(path):
+        day = await _sealed_day(match[1], ledger, projections)
+        return digest_files(day).get(path) if day else None
+    return None
+
+
+def vkey_file(ledger: Ledger) -> bytes:
+    return f"{ledger.created.log_key}\n".encode()
+
+
+def digest_files(day: SealedDay) -> dict[str, bytes]:
+    """The checkpoint and, once it is submitted, one `.ots` with every calendar's proof."""
+    path, checkpoint = checkpoint_path(day.seal.day), day.seal.checkpoint.encode()
+    if not day.anchors:
+        return {path: checkpoint}
+    proof = Proof(checkpoint).add_recorded(anchor.proof for anchor in day.anchors)
+    return {path: checkpoint, f"{path}.ots": proof.ots}
+
+
+async def _sealed_day(name: str, ledger: Ledger, projections: Projections) -> SealedDay | None:
+    """Projections may lag, but these files must never be older than a checkpoint just served."""
+    async with projections.view() as view:
+        day = await view.get(DIGESTS, name)
+    types = (DaySealed, AnchorSubmitted, AnchorConfirmed)
+    async for entry in ledger.entries(view.size, types=types):
+        if name in DIGESTS.keys(entry):
+            day = DIGESTS.apply(day, entry, name)
+    return day

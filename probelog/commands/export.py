@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from anchoring.exporting import export_log
+from probelog.deployment import open_deployment
+from probelog.terminal import DEFAULT_DATA, Data, Json, progress_bar, report
+
+
+async def export(folder: Path, /, *, data: Data = DEFAULT_DATA, json: Json = False) -> None:
+    """Write or update a copy of the log that any static host can serve.
+
+    Parameters
+    ----------
+    folder
+        Where the copy is. Only what is new is written.
+    """
+    async with open_deployment(data) as opened:
+        with progress_bar("Exporting") as progress:
+            done = await export_log(
+                folder, opened.ledger, opened.notary, opened.projections, progress
+            )
+    text = (
+        f"{folder} holds {done.size:,} entries. "
+        f"Sealed days: {done.days:,}. Files written: {done.files_written:,}."
+    )
+    report(done, text, json=json)
