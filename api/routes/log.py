@@ -1,11 +1,11 @@
 """The log's static layout: the same files that `probelog export` writes."""
 
-from pkgutil import resolve_name
 from typing import Annotated
 
 from litestar import Response, Router, get
 from litestar.params import PathParameter
 
+from anchoring.layout import read_log_file
 from api.caching import BRIEFLY, FOR_EVER
 from api.context import Context, Injected
 from api.errors import not_found
@@ -21,7 +21,6 @@ LogPath = Annotated[
 async def get_log_file(context: Injected[Context], file: LogPath) -> Response[bytes]:
     """A file of the C2SP tiled log, or a day's checkpoint or its `.ots` proof."""
     path = file.lstrip("/")
-    read_log_file = resolve_name("anchoring.layout:read_log_file")
     content = await read_log_file(path, context.ledger, context.notary, context.projections)
     if content is None:
         raise not_found("The log has no such file. Begin with /log/checkpoint.")

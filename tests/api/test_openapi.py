@@ -11,7 +11,7 @@ from tests.api.ledgers import end_day
 from tests.deployments import listed, new_deployment, probed
 
 URL, BLOB = "https://seller.test/search", Blob.of(b"listing")
-GOOD = {"id": endpoint_id(URL), "seq": "2", "digest": BLOB.digest}
+GOOD = {"id": endpoint_id(URL), "seq": "2", "digest": BLOB.digest, "file": "checkpoint"}
 BAD = ["%00", "%ff", "%ed%a0%80", "-2", "9" * 19, "9" * 5000, "1e999", "'%25_", "1%0A", "http://["]
 OURS = {"Endpoints", "Rankings", "Ledger", "Health"}
 
@@ -53,4 +53,4 @@ async def test_responses_match_the_document_and_no_input_is_a_server_error(clien
             response = await client.get(path.format(**{**GOOD, name: bad}) + query)
             assert response.status_code < 500, (path, name, bad)
             check(document, operation, response)
-    assert checked >= 17
+    assert checked >= 18

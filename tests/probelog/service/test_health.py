@@ -5,6 +5,7 @@ from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS, day_of, to_iso
 from ledger.events.anchors import AnchorConfirmed, AnchorSubmitted
 from ledger.events.catalog import CatalogSynced
 from ledger.events.core import HostExcluded
+from probelog.jobs.anchor import anchor_days
 from probelog.service.health import health_of
 from tests.api.clients import api_client
 from tests.api.ledgers import end_day
@@ -32,9 +33,7 @@ async def test_field_case_43_unsealed_days_degrade_health_until_they_are_caught_
         families = text_string_to_metric_families((await client.get("/metrics")).text)
         gauges = {(s.name, s.labels.get("name")): s.value for f in families for s in f.samples}
         assert (gauges["probelog_ok", None], gauges["probelog_job_overdue", "anchor"]) == (0, 1)
-        clock.advance(-5 * DAY_MS)
-        for _ in range(5):
-            await end_day(deployment, clock)
+        await anchor_days(deployment)
         assert len((await client.get("/api/digests")).json()) == 5
         health = (await client.get("/healthz")).json()
     assert health["ok"]

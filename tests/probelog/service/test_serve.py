@@ -1,5 +1,7 @@
 import asyncio
 import json
+import os
+import signal
 import socket
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -47,6 +49,17 @@ async def test_without_jobs_answers_follow_the_ledger_and_a_stream_does_not_dela
         _, log = await process.communicate()
     assert (process.returncode, log) == (0, b"")
     assert await deployment.ledger.size() == 3
+
+
+async def test_a_service_catches_up_on_unsealed_days_and_stops_on_ctrl_c(deployment):
+    async with service(deployment.folder) as (process, client):
+        while len((await client.get("/api/digests")).json()) < 5:
+            await asyncio.sleep(0.5)
+        assert (await client.get("/health")).json() == {"status": "ok", "overdue": []}
+        os.killpg(process.pid, signal.SIGINT)
+        _, log = await process.communicate()
+    assert process.returncode == 0
+    assert {json.loads(line)["level"] for line in log.splitlines()} <= {"info"}
 
 
 async def test_no_child_outlives_a_killed_parent(deployment):
