@@ -57,6 +57,7 @@ class VerdictIssued(Event, frozen=True, tag="verdict.issued"):
     score: Int
     recommendation: Recommendation
     reasons: tuple[str, ...] = ()
+    owner: str | None = None  # of an agent
     degraded: bool = False
     unread: tuple[Source, ...] = ()
     score_without_lists: Int | None = None  # where a list set the score to 0, and all was read

@@ -37,7 +37,7 @@ class History(Value, frozen=True):
 
 class Funding(Value, frozen=True, array_like=True):
     wallet: str
-    funder: str | None  # none where its USDC was minted to it
+    funder: str | None  # none where it was minted, or came from a public funder
 
 
 class Registration(Value, frozen=True):
@@ -64,4 +64,4 @@ class WalletObserved(Event, frozen=True, tag="wallet.observed"):
     balance: Amount | None = None  # payees only
     history: History | None = None
     fundings: tuple[Funding, ...] = ()  # of a payee's payers, or else of the wallet itself
-    funded_alike: Int = 0  # wallets to which its funder sent USDC, this one included
+    funded_alike: Int = 0  # wallets that its funder funded, this one included

@@ -20,7 +20,7 @@ from ledger.text import clean
 from probers.chain.errors import CallRefused, ChainUnreadable, Reverted, WrongChain
 from probers.chain.settings import ChainSettings
 from probers.chain.shapes import Block, Bytes, Log, Quantity, Receipt
-from projections.rules.networks import BASE, BASE_USDC
+from projections.rules.networks import BASE, BASE_USDC, network_name
 
 MAX_IN_FLIGHT = 8
 MAX_REASON_CHARS = 160
@@ -53,11 +53,14 @@ class _Provider(AsyncJSONBaseProvider):
 
 
 class ChainReader:
-    def __init__(self, client: httpx.AsyncClient, url: str, settings: ChainSettings) -> None:
+    def __init__(
+        self, client: httpx.AsyncClient, url: str, settings: ChainSettings, network: str = BASE
+    ) -> None:
         self.settings = settings
+        self._network = network
         self._web3 = AsyncWeb3(_Provider(client, url), middleware=[], modules={})
         self._slots = asyncio.Semaphore(MAX_IN_FLIGHT)
-        self._is_base = False
+        self._chain_checked = False
 
     async def head(self) -> Block:
         return await self._block("latest")
@@ -154,12 +157,14 @@ class ChainReader:
         return bool(spent)
 
     async def read(self, method: str, params: Sequence[object], shape: Any) -> Any:
-        """Any JSON-RPC read, checked against a msgspec type. None is trusted off Base."""
-        if not self._is_base:
+        """Any JSON-RPC read, checked against a msgspec type. None is trusted off its chain."""
+        if not self._chain_checked:
             chain_id = int(await self._request("eth_chainId", [], Quantity), 16)
-            if f"eip155:{chain_id}" != BASE:
-                raise WrongChain(f"The RPC serves chain {chain_id}, not Base (8453). Give Base's.")
-            self._is_base = True
+            if f"eip155:{chain_id}" != self._network:
+                name = network_name(self._network).capitalize()
+                wanted = f"{name} ({self._network.removeprefix('eip155:')})"
+                raise WrongChain(f"The RPC serves chain {chain_id}, not {wanted}. Give {name}'s.")
+            self._chain_checked = True
         return await self._request(method, params, shape)
 
     async def _block(self, tag: str) -> Block:
@@ -188,7 +193,7 @@ class ChainReader:
 
 @asynccontextmanager
 async def open_chain(
-    settings: ChainSettings, transport: httpx.AsyncBaseTransport | None = None
+    settings: ChainSettings, transport: httpx.AsyncBaseTransport | None = None, network: str = BASE
 ) -> AsyncIterator[ChainReader]:
     """Contacts nobody until the first read."""
     if settings.rpc_url is None:
@@ -196,7 +201,7 @@ async def open_chain(
     headers = {"content-type": "application/json"}
     client = httpx.AsyncClient(transport=transport, headers=headers, timeout=None)
     try:
-        yield ChainReader(client, settings.rpc_url, settings)
+        yield ChainReader(client, settings.rpc_url, settings, network)
     finally:
         if transport is None:  # one that was supplied is shared
             await client.aclose()

@@ -44,11 +44,11 @@ def transfers_in(receipt: Receipt) -> list[Transfer]:
     return [moved for log in _usdc_logs(receipt) if (moved := _transfer(log, receipt))]
 
 
-def settlements_in(receipt: Receipt) -> list[Settlement]:
+def settlements_in(receipt: Receipt, usdc: str = BASE_USDC) -> list[Settlement]:
     """USDC logs the use of a nonce and then its transfer, which pairs them even in a batch."""
     return [
         Settlement(*_fields(moved), used.topics[2].lower())
-        for used, following in pairwise(_usdc_logs(receipt))
+        for used, following in pairwise(_usdc_logs(receipt, usdc))
         if _is(used, AUTHORIZATION_USED)
         and (moved := _transfer(following, receipt))
         and moved.payer == address_in(used.topics[1])
@@ -59,10 +59,10 @@ def _fields(moved: Transfer) -> tuple[str, str, int, str, int]:
     return moved.payer, moved.pay_to, moved.amount, moved.tx_hash, moved.block_number
 
 
-def _usdc_logs(receipt: Receipt) -> list[Log]:
+def _usdc_logs(receipt: Receipt, usdc: str = BASE_USDC) -> list[Log]:
     """Any contract can emit a log of the same shape."""
     logs = receipt.logs if receipt.succeeded else ()
-    return [log for log in logs if log.address.lower() == BASE_USDC and not log.removed]
+    return [log for log in logs if log.address.lower() == usdc and not log.removed]
 
 
 def _is(log: Log, signature: str) -> bool:

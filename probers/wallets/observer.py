@@ -1,0 +1,115 @@
+"""Reads one subject on one chain, within a deadline. What could not be read is named as unread."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from msgspec.structs import replace
+
+from ledger.events.wallets import History, Source, WalletObserved
+from probers.chain.errors import ChainUnreadable
+from probers.wallets.contracts import Contracts
+from probers.wallets.history import Histories
+from projections.rules.counterparties.payments import Record, payers_to_trace, verified
+from projections.rules.counterparties.verdict import wallet_of
+
+# Under a rate limit, a few subjects that finish are worth more than many that nearly do.
+MAX_SUBJECTS_AT_ONCE = 4
+
+Fields = dict[str, Any]
+RecordOf = Callable[[WalletObserved], Awaitable[Record]]
+log = structlog.get_logger()
+
+
+@dataclass
+class Observer:
+    rpc: Contracts | None
+    explorer: Histories | None
+    deadline_ms: int
+    turns: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(MAX_SUBJECTS_AT_ONCE)
+    )
+
+    @property
+    def contracts(self) -> Contracts:
+        if self.rpc is None:
+            raise ChainUnreadable("No RPC is set for this chain. Set rpc_url in probelog.toml.")
+        return self.rpc
+
+    @property
+    def histories(self) -> Histories:
+        if self.explorer is None:
+            raise ChainUnreadable("No explorer is set. Set explorer_url in probelog.toml.")
+        return self.explorer
+
+    async def observe(
+        self, blank: WalletObserved, record_of: RecordOf, *, despite_lists: bool
+    ) -> WalletObserved:
+        """A listed wallet is not read, unless `despite_lists`."""
+        reading = _Reading(self, blank)
+        if blank.subject.kind == "agent":
+            await reading.attempt("registry", reading.registration)
+        if (wallet := wallet_of(reading.observed)) is not None:
+            record = await record_of(reading.observed)
+            if despite_lists or not record.listed:
+                await asyncio.gather(
+                    reading.from_rpc(wallet), reading.from_explorer(wallet, record)
+                )
+        return reading.observed
+
+
+class _Reading:
+    def __init__(self, observer: Observer, blank: WalletObserved) -> None:
+        self.observed = blank
+        self._observer, self._subject = observer, blank.subject
+        self._deadline = asyncio.get_running_loop().time() + observer.deadline_ms / 1000
+
+    async def attempt(self, source: Source, read: Callable[[], Awaitable[Fields]]) -> None:
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                fields = await read()
+        except (ChainUnreadable, TimeoutError) as error:
+            log.warning("wallet.unread", source=source, reason=str(error) or "Time ran out.")
+            fields = {"unread": tuple(sorted({*self.observed.unread, source}))}
+        self.observed = replace(self.observed, **fields)
+
+    async def registration(self) -> Fields:
+        return {"registration": await self._observer.contracts.registration(int(self._subject.id))}
+
+    async def from_rpc(self, wallet: str) -> None:
+        async def balance() -> Fields:
+            return {"balance": str(await self._observer.contracts.balance(wallet))}
+
+        async def feedback() -> Fields:
+            return {"feedback": await self._observer.contracts.feedback(int(self._subject.id))}
+
+        if self._subject.kind == "payee":
+            await self.attempt("balance", balance)
+        elif self._subject.kind == "agent":
+            await self.attempt("reputation", feedback)
+
+    async def from_explorer(self, wallet: str, record: Record) -> None:
+        async def history() -> Fields:
+            await turn.enter_async_context(self._observer.turns)
+            return {"history": await self._observer.histories.history(wallet)}
+
+        async with AsyncExitStack() as turn:
+            await self.attempt("history", history)
+            if found := self.observed.history:
+                await self.attempt("funders", lambda: self._funders(wallet, found, record))
+
+    async def _funders(self, wallet: str, history: History, record: Record) -> Fields:
+        histories = self._observer.histories
+        if self._subject.kind != "payee":
+            own = histories.funding_in(wallet, history.movements)
+            return {"fundings": (own,), "funded_alike": await histories.funded_alike(own)}
+        payers = payers_to_trace(verified(wallet, history.movements, record, incoming=True))
+        try:
+            async with asyncio.TaskGroup() as group:
+                traces = [group.create_task(histories.funding(payer)) for payer in payers]
+        except* ChainUnreadable as failed:
+            raise failed.exceptions[0] from None
+        return {"fundings": tuple(trace.result() for trace in traces)}

@@ -1,0 +1,132 @@
+"""Scores wallets, payees and agents. Every result is a verdict in the ledger.
+
+What is reused is the observation. The verdict is always computed from the ledger as it stands, so
+a listing, an attestation or a correction counts at once.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ledger.days import DAY_MS
+from ledger.entries import Entry
+from ledger.events.base import Event
+from ledger.events.verdicts import VerdictIssued
+from ledger.events.wallets import Subject, WalletObserved
+from ledger.storage.log import Ledger
+from probers.wallets.observer import Observer
+from probers.wallets.recent import RecentObservations
+from projections.answers.counterparties import Scored
+from projections.answers.wallet_records import EVIDENCE_TYPES, WalletRecords
+from projections.folds.verdicts import Issued
+from projections.rules.counterparties.payments import Record
+from projections.rules.counterparties.verdict import judge, unread_in
+from projections.store.runner import Projections
+
+
+class Scorer:
+    """Takes a subject such as `Subject("payee", BASE, address_in_lower_case)`."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        projections: Projections,
+        recent: RecentObservations,
+        observers: Mapping[str, Observer],
+    ) -> None:
+        self.observers = observers  # by network
+        self._ledger, self._projections, self._recent = ledger, projections, recent
+        self._readings: dict[tuple[Subject, bool], asyncio.Task[WalletObserved]] = {}
+
+    async def score(
+        self,
+        subject: Subject,
+        *,
+        wallet: str | None = None,
+        fresh: bool = False,
+        despite_lists: bool = False,
+    ) -> Scored:
+        """A failed read gives a degraded BLOCK, not an error.
+
+        `wallet` is the one that an agent is said to have. `fresh` reuses nothing. `despite_lists`
+        reads a listed wallet too, for its `score_without_lists`.
+        """
+        observed = None if fresh else await self._recent.get(subject)
+        observed = observed or await self._observe(subject, despite_lists)
+        registration = observed.registration
+        if wallet and registration and wallet != registration.wallet:
+            claim = replace(subject, claimed_wallet=wallet)
+            observed = WalletObserved(claim, observed.observed_at, registration=registration)
+        return await self._issue(observed)
+
+    async def without_reading(self, subject: Subject) -> Scored | None:
+        """The score, if a recent observation or a listing gives it."""
+        if observed := await self._recent.get(subject):
+            return await self._issue(observed)
+        blank = self._blank(subject)
+        return await self._issue(blank) if (await self._record(blank)).listed else None
+
+    async def last(self, subject: Subject) -> Scored | None:
+        """For keyless readers: reads no chain and scores no new subject, so it may be old."""
+        issued = (await self._records(self._blank(subject))).last_verdict(subject)
+        if issued is None:
+            return None
+        return await self.without_reading(subject) or Scored(issued.seq, issued.verdict, issued.at)
+
+    async def close(self) -> None:
+        for reading in self._readings.values():
+            reading.cancel()
+        await asyncio.gather(*self._readings.values(), return_exceptions=True)
+
+    async def _observe(self, subject: Subject, despite_lists: bool) -> WalletObserved:
+        """Callers that ask at the same moment share one reading."""
+        key = (subject, despite_lists)
+        if key not in self._readings:
+            self._readings[key] = asyncio.create_task(self._read(subject, despite_lists))
+            self._readings[key].add_done_callback(lambda _: self._readings.pop(key))
+        return await asyncio.shield(self._readings[key])
+
+    async def _read(self, subject: Subject, despite_lists: bool) -> WalletObserved:
+        observer, blank = self.observers[subject.network], self._blank(subject)
+        observed = await observer.observe(blank, self._record, despite_lists=despite_lists)
+        if not unread_in(observed):
+            await self._recent.keep(observed)
+        return observed
+
+    async def _issue(self, observed: WalletObserved) -> Scored:
+        records = await self._records(observed)
+        verdict = judge(observed, records.record(observed))
+        standing = _standing(records, verdict, self._ledger.clock())
+
+        def decide(at: int, unseen: Sequence[Entry]) -> Sequence[Event]:
+            nonlocal verdict, standing
+            for entry in unseen:
+                records.take(entry)
+            verdict = judge(observed, records.record(observed))
+            standing = _standing(records, verdict, at)
+            return () if standing else (observed, verdict)
+
+        if standing is None:
+            new = await self._ledger.append_if(decide, types=EVIDENCE_TYPES, since=records.size)
+        seq = standing.seq if standing else new.seqs[-1]
+        return Scored(seq, verdict, observed.observed_at)
+
+    async def _records(self, observed: WalletObserved) -> WalletRecords:
+        async with self._projections.view() as view:
+            records = await WalletRecords.of(view, observed)
+        async for entry in self._ledger.entries(records.size, types=EVIDENCE_TYPES):
+            records.take(entry)
+        return records
+
+    async def _record(self, observed: WalletObserved) -> Record:
+        return (await self._records(observed)).record(observed)
+
+    def _blank(self, subject: Subject) -> WalletObserved:
+        return WalletObserved(subject, self._ledger.clock())
+
+
+def _standing(records: WalletRecords, verdict: VerdictIssued, now: int) -> Issued | None:
+    """The subject's last verdict, if it says the same and is less than a day old."""
+    last = records.last_verdict(verdict.subject)
+    return last if last and last.verdict == verdict and now - last.at < DAY_MS else None

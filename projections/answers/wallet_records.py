@@ -1,0 +1,97 @@
+"""The ledger's evidence on wallets, held in memory so that it can be level with the last entry.
+
+A verdict rests on every entry before its observation. The scorer starts from a view and takes the
+entries after it; the audit starts from nothing and takes them all.
+"""
+
+from collections.abc import Collection
+from typing import Any, Self
+
+from ledger.days import SECOND_MS
+from ledger.entries import Entry
+from ledger.events import EVENT_TYPES
+from ledger.events.wallets import Subject, WalletObserved
+from projections.folds.base import Fold, State
+from projections.folds.blocklist import BLOCKLIST
+from projections.folds.purchases import PURCHASES
+from projections.folds.verdicts import VERDICTS, Issued, subject_key
+from projections.folds.wallet_payments import ATTESTED_BY_WALLET, NONCES_BY_PAYEE, key_on
+from projections.rules.counterparties.payments import Payment, Record
+from projections.rules.counterparties.verdict import owner_of, wallet_of
+from projections.rules.quality import WINDOW_MS
+from projections.store.view import View
+
+_FOLDS: tuple[Fold[Any], ...] = (
+    BLOCKLIST,
+    NONCES_BY_PAYEE,
+    PURCHASES,
+    ATTESTED_BY_WALLET,
+    VERDICTS,
+)
+EVIDENCE_TYPES = tuple(
+    kind for kind in EVENT_TYPES.values() if any(issubclass(kind, f.events) for f in _FOLDS)
+)
+
+
+class WalletRecords:
+    def __init__(self) -> None:
+        self.size = 0
+        self._states: dict[Fold[Any], dict[str, Any]] = {fold: {} for fold in _FOLDS}
+
+    @classmethod
+    async def of(cls, view: View, observed: WalletObserved) -> Self:
+        """Loads only what bears on this observation, so ask it about no other."""
+        records, key = cls(), _wallet_key(observed)
+
+        async def load(fold: Fold[Any], keys: Collection[str]) -> None:
+            records._states[fold] = await view.get_many(fold, keys)
+
+        await load(BLOCKLIST, _addresses(observed))
+        await load(VERDICTS, [subject_key(observed.subject)])
+        await load(ATTESTED_BY_WALLET, [key])
+        await load(NONCES_BY_PAYEE, [key])
+        await load(PURCHASES, records._get(NONCES_BY_PAYEE, key) or ())
+        records.size = view.size
+        return records
+
+    def take(self, entry: Entry) -> None:
+        for fold, states in self._states.items():
+            if isinstance(entry.event, fold.events):
+                for key in fold.keys(entry):
+                    states[key] = fold.apply(states.get(key), entry, key)
+        self.size = entry.seq + 1
+
+    def last_verdict(self, subject: Subject) -> Issued | None:
+        return self._get(VERDICTS, subject_key(subject))
+
+    def record(self, observed: WalletObserved) -> Record:
+        key = _wallet_key(observed)
+        listings = [found for a in _addresses(observed) if (found := self._get(BLOCKLIST, a))]
+        payments, outcomes = list(self._get(ATTESTED_BY_WALLET, key) or ()), []
+        for nonce in self._get(NONCES_BY_PAYEE, key) or ():
+            bought = self._get(PURCHASES, nonce)
+            if bought and (paid := bought.purchase).tx_hash:
+                payer, time = bought.payer.lower(), paid.at // SECOND_MS
+                payments.append(Payment(paid.tx_hash, time, payer, paid.pay_to, paid.amount))
+                if paid.counted and paid.at > observed.observed_at - WINDOW_MS:
+                    outcomes.append(paid.outcome)
+        return Record(
+            sanctioned=any(listing.sanctions for listing in listings),
+            blacklisted=any(listing.override is not None for listing in listings),
+            payments=tuple(payments),
+            delivered=outcomes.count("delivered"),
+            undelivered=outcomes.count("paid_undelivered"),
+        )
+
+    def _get(self, fold: Fold[State], key: str) -> State | None:
+        state: State | None = self._states[fold].get(key)
+        return state
+
+
+def _wallet_key(observed: WalletObserved) -> str:
+    return key_on(observed.subject.network, wallet_of(observed) or "")
+
+
+def _addresses(observed: WalletObserved) -> list[str]:
+    """A listing of an agent's owner counts, since the owner can name any wallet."""
+    return [address for address in (wallet_of(observed), owner_of(observed)) if address]

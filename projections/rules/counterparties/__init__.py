@@ -1,0 +1,1 @@
+"""Scores of wallets, payees and agents. docs/counterparties.md gives the method."""

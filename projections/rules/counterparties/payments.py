@@ -1,0 +1,63 @@
+"""Which payments count as verified, and what the ledger itself knows of a wallet."""
+
+from collections.abc import Iterable, Sequence
+
+from ledger.events.base import Value
+from ledger.events.wallets import Movement
+
+DUST = 1000  # atomic units: less than 0.001 USDC
+MAX_PAYERS_TRACED = 10  # the top rung of the ladder
+NOBODY = "0x" + "0" * 40
+
+
+class Payment(Value, frozen=True, array_like=True):
+    tx_hash: str
+    time: int  # Unix seconds
+    payer: str
+    pay_to: str
+    amount: str
+
+
+class Record(Value, frozen=True):
+    """The ledger's part of the evidence for a verdict."""
+
+    sanctioned: bool = False
+    blacklisted: bool = False
+    payments: tuple[Payment, ...] = ()  # our own and attested ones, in both directions
+    delivered: int = 0  # of our settled purchases in the scoring window
+    undelivered: int = 0
+
+    @property
+    def listed(self) -> bool:
+        return self.sanctioned or self.blacklisted
+
+
+def verified(
+    wallet: str, movements: Iterable[Movement], record: Record, *, incoming: bool
+) -> list[Payment]:
+    """Newest first. A payment that is known in several ways counts once."""
+    on_chain = [
+        Payment(
+            m.tx_hash, m.time, *((m.other, wallet) if m.incoming else (wallet, m.other)), m.amount
+        )
+        for m in movements
+        if m.authorized
+    ]
+    counted = {
+        (payment.tx_hash, payment.payer, payment.pay_to): payment
+        for payment in (*record.payments, *on_chain)
+        if (payment.pay_to if incoming else payment.payer) == wallet
+        and payment.payer != payment.pay_to
+        and int(payment.amount) >= DUST
+    }
+    return sorted(counted.values(), key=lambda payment: (-payment.time, payment.tx_hash))
+
+
+def payers_to_trace(received: Sequence[Payment]) -> list[str]:
+    return list(dict.fromkeys(payment.payer for payment in received))[:MAX_PAYERS_TRACED]
+
+
+def funder_in(movements: Sequence[Movement]) -> str | None:
+    """Who sent the oldest USDC among these, which are newest first. Anyone can send dust."""
+    senders = [m.other for m in movements if m.incoming and int(m.amount) >= DUST]
+    return senders[-1] if senders and senders[-1] != NOBODY else None
