@@ -94,13 +94,13 @@ async def find_account(accounts: Accounts, key: str) -> Account | None:
     return Account(*rows[0]) if rows else None
 
 
-async def list_keys(accounts: Accounts) -> list[StoredKey]:
+async def list_keys(accounts: Accounts, account_id: str | None = None) -> list[StoredKey]:
     rows = await accounts.database.fetch(
         "SELECT k.id, a.id, a.plan, a.name, a.email, COALESCE(u.used, 0), k.created_at,"
         " k.revoked_at FROM api_keys k JOIN accounts a ON a.id = k.account"
         " LEFT JOIN monthly_usage u ON u.account = a.id AND u.period = ?"
-        " ORDER BY k.created_at, k.id",
-        (month_of(accounts.clock()),),
+        f" {'WHERE a.id = ?' if account_id else ''} ORDER BY k.created_at, k.id",
+        (month_of(accounts.clock()), *([account_id] if account_id else [])),
     )
     return [
         StoredKey(key, account, plan, name, email, used, to_iso(made), revoked and to_iso(revoked))

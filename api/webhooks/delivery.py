@@ -1,0 +1,93 @@
+"""Sends each webhook's messages in order. A message leaves the outbox only after a 2xx."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from api.accounts.keys import ACTIVE_ACCOUNTS
+from api.accounts.store import Accounts
+from api.webhooks.signatures import signed_headers
+from ledger.days import DAY_MS, HOUR_MS, SECOND_MS
+from probers.outbound.client import Outbound
+
+WEBHOOKS_AT_ONCE = 64
+TURN_S = 5  # after this a receiver's other messages wait, so that it holds up nobody for long
+FIRST_RETRY_MS = 5 * SECOND_MS
+LONGEST_RETRY_MS = HOUR_MS
+GIVE_UP_MS = 3 * DAY_MS
+
+
+class Due(NamedTuple):
+    id: str
+    url: str
+    secret: str
+    failures: int  # in a row
+
+
+async def due_webhooks(accounts: Accounts) -> list[Due]:
+    rows = await accounts.database.fetch(
+        "SELECT id, url, secret, failures FROM webhooks w WHERE due_at <= ?"
+        " AND EXISTS (SELECT 1 FROM outbox WHERE webhook = w.id)"
+        f" AND account IN {ACTIVE_ACCOUNTS} ORDER BY due_at LIMIT ?",
+        (accounts.clock(), WEBHOOKS_AT_ONCE),
+    )
+    return [Due(*row) for row in rows]
+
+
+async def deliver(accounts: Accounts, outbound: Outbound, webhooks: list[Due]) -> None:
+    turns = [_take_turn(accounts, outbound, webhook) for webhook in webhooks]
+    for result in await asyncio.gather(*turns, return_exceptions=True):
+        if result is not None:
+            raise result
+
+
+async def _take_turn(accounts: Accounts, outbound: Outbound, webhook: Due) -> None:
+    ends_at = time.monotonic() + TURN_S
+    first = "SELECT id, body FROM outbox WHERE webhook = ? ORDER BY place LIMIT 1"
+    while rows := await accounts.database.fetch(first, (webhook.id,)):
+        [(message_id, body)] = rows
+        signed = signed_headers(webhook.secret, message_id, accounts.clock() // SECOND_MS, body)
+        answer = await outbound.fetch(
+            "POST",
+            webhook.url,
+            headers={"Content-Type": "application/json", **signed},
+            body=body,
+            max_body_bytes=None,
+            follow_redirects=False,
+        )
+        if not 200 <= (answer.status or 0) < 300:
+            return await _failed(accounts, webhook, answer.error or f"http_{answer.status}")
+        await _delivered(accounts, webhook, message_id)
+        webhook = webhook._replace(failures=0)
+        if time.monotonic() > ends_at:
+            break
+    return None
+
+
+async def _delivered(accounts: Accounts, webhook: Due, message_id: str) -> None:
+    now = accounts.clock()
+    async with accounts.database.write() as tx:
+        await tx.execute(
+            "DELETE FROM outbox WHERE webhook = ? AND id = ?", (webhook.id, message_id)
+        )
+        await tx.execute(
+            "UPDATE webhooks SET failures = 0, last_error = NULL, due_at = ?, delivered_at = ?"
+            " WHERE id = ?",
+            (now, now, webhook.id),
+        )
+
+
+async def _failed(accounts: Accounts, webhook: Due, error: str) -> None:
+    now, pause_ms = accounts.clock(), min(FIRST_RETRY_MS << webhook.failures, LONGEST_RETRY_MS)
+    async with accounts.database.write() as tx:
+        # Only once the pause is at its longest, so that our own downtime alone drops nothing.
+        before = now - GIVE_UP_MS if pause_ms == LONGEST_RETRY_MS else 0
+        dropped = await tx.fetch(
+            "DELETE FROM outbox WHERE webhook = ? AND created_at < ? RETURNING id",
+            (webhook.id, before),
+        )
+        await tx.execute(
+            "UPDATE webhooks SET failures = failures + 1, last_error = ?, due_at = ?,"
+            " dropped = dropped + ? WHERE id = ?",
+            (error, now + pause_ms, len(dropped), webhook.id),
+        )

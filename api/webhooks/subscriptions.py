@@ -1,0 +1,69 @@
+"""The URLs at which a customer asked to be called."""
+
+from collections.abc import Iterable
+
+from api.accounts.store import Accounts, new_id
+from api.errors import ApiError
+from api.webhooks.outbox import EventType
+from api.webhooks.signatures import new_secret
+from ledger.days import to_iso
+from projections.answers.stamp import Part, iso_or_null
+
+MAX_WEBHOOKS = 5
+
+
+class NewWebhook(Part, frozen=True):
+    id: str
+    url: str
+    events: list[EventType]
+    secret: str
+
+
+class Webhook(Part, frozen=True):
+    id: str
+    url: str
+    events: list[EventType]
+    created_at: str
+    waiting: int
+    dropped: int
+    last_delivered_at: str | None
+    last_error: str | None  # of the latest attempt
+
+
+async def add_webhook(
+    accounts: Accounts, account_id: str, url: str, events: Iterable[EventType]
+) -> NewWebhook:
+    hook = NewWebhook(new_id("hook"), url, list(dict.fromkeys(events)), new_secret())
+    async with accounts.database.write() as tx:
+        [(held,)] = await tx.fetch("SELECT COUNT(*) FROM webhooks WHERE account = ?", (account_id,))
+        if held >= MAX_WEBHOOKS:
+            reason = f"An account has at most {MAX_WEBHOOKS} webhooks. Delete one first."
+            raise ApiError(409, "limit_reached", reason)
+        await tx.execute(
+            "INSERT INTO webhooks VALUES (?, ?, ?, ?, ?, ?, 0, 0, NULL, NULL, 0)",
+            (hook.id, account_id, url, " ".join(hook.events), hook.secret, accounts.clock()),
+        )
+    return hook
+
+
+async def list_webhooks(accounts: Accounts, account_id: str) -> list[Webhook]:
+    rows = await accounts.database.fetch(
+        "SELECT id, url, events, created_at,"
+        " (SELECT COUNT(*) FROM outbox WHERE webhook = webhooks.id), dropped, delivered_at,"
+        " last_error FROM webhooks WHERE account = ? ORDER BY created_at, id",
+        (account_id,),
+    )
+    return [
+        Webhook(hook, url, events.split(), to_iso(made), waiting, dropped, iso_or_null(sent), error)
+        for hook, url, events, made, waiting, dropped, sent, error in rows
+    ]
+
+
+async def delete_webhook(accounts: Accounts, account_id: str, webhook_id: str) -> bool:
+    async with accounts.database.write() as tx:
+        deleted = await tx.fetch(
+            "DELETE FROM webhooks WHERE account = ? AND id = ? RETURNING id",
+            (account_id, webhook_id),
+        )
+        await tx.execute_many("DELETE FROM outbox WHERE webhook = ?", deleted)
+    return bool(deleted)

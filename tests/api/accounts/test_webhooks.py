@@ -1,0 +1,146 @@
+import hmac
+import json
+
+import pytest
+import time_machine
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from api.accounts.claimants import tie_wallet
+from api.webhooks import outbox
+from api.webhooks.outbox import queue_webhook
+from ledger.days import DAY_MS, HOUR_MS, SECOND_MS
+from ledger.events.catalog import EndpointDelisted
+from probelog.accounts import open_accounts
+from probelog.deployment import open_deployment
+from probelog.jobs.webhooks import send_webhooks
+from tests.api.clients import api_client, free_port
+from tests.api.customers import new_customer
+from tests.api.receivers import LOOPBACK, Receiver, open_receiver
+from tests.deployments import OFFER, listed, new_deployment
+
+URL = "https://seller.example/data"
+
+
+async def standing(client, customer):
+    [hook] = (await client.get("/api/v1/webhooks", headers=customer.headers)).json()["webhooks"]
+    return hook["waiting"], hook["dropped"], hook["lastError"]
+
+
+async def queue(deployment, customer, *numbers):
+    for number in numbers:
+        accounts = await open_accounts(deployment)
+        await queue_webhook(accounts, customer.account_id, "outcome.recorded", number)
+
+
+async def test_a_webhook_survives_a_restart_and_a_receiver_that_is_down(tmp_path, clock):
+    port, entry = free_port(), {"wallet": OFFER.pay_to, "list": "block"}
+    async with (
+        new_deployment(tmp_path, LOOPBACK, clock=clock) as deployment,
+        api_client(deployment) as client,
+    ):
+        customer = await new_customer(deployment)
+        secret = (await Receiver(f"http://127.0.0.1:{port}").subscribe(client, customer))["secret"]
+        await client.post("/api/v1/lists", json=entry, headers=customer.headers)
+        await send_webhooks(deployment)
+        assert await standing(client, customer) == (1, 0, "network")
+
+    clock.advance(HOUR_MS)
+    async with open_deployment(tmp_path, clock=clock) as deployment, open_receiver(port) as back:
+        await send_webhooks(deployment)
+        await send_webhooks(deployment)
+
+    [(_, headers, body)] = back.requests
+    with time_machine.travel(clock() / 1000):
+        message = Webhook(secret).verify(body, headers)
+        with pytest.raises(WebhookVerificationError):
+            Webhook(secret).verify(body + b" ", headers)
+    assert list(message) == ["id", "type", "createdAt", "data"]
+    assert (message["id"], message["type"]) == (headers["webhook-id"], "list.changed")
+    assert message["data"] == {"action": "added", **entry}
+    now_s = clock() // 1000
+    expected = hmac.new(secret.encode(), f"{now_s}.{body.decode()}".encode(), "sha256").hexdigest()
+    assert headers["Vouch-Signature"] == f"t={now_s},v1={expected}"
+
+
+async def test_retries_back_off_and_keep_each_messages_id_and_order(
+    deployment, client, receiver, clock
+):
+    customer, receiver.status = await new_customer(deployment), 307
+    await receiver.subscribe(client, customer)
+    await queue(deployment, customer, 1, 2, 3)
+    attempts = []
+    for _ in range(7):
+        await send_webhooks(deployment)
+        attempts.append(len(receiver.requests))
+        clock.advance(5 * SECOND_MS)
+    assert attempts == [1, 2, 2, 3, 3, 3, 3]
+    assert await standing(client, customer) == (3, 0, "http_307")
+    receiver.status = 200
+    await send_webhooks(deployment)
+    assert [message["data"] for message in receiver.messages()] == [1, 1, 1, 1, 2, 3]
+    assert len({message["id"] for message in receiver.messages()}) == 3
+    assert receiver.messages("/elsewhere") == []
+    assert await standing(client, customer) == (0, 0, None)
+
+
+async def test_a_dead_receivers_queue_is_bounded_and_its_losses_are_shown(
+    deployment, client, receiver, clock, monkeypatch
+):
+    monkeypatch.setattr(outbox, "MAX_WAITING", 2)
+    customer, receiver.status = await new_customer(deployment), 500
+    await receiver.subscribe(client, customer)
+    await queue(deployment, customer, 1, 2, 3)
+    clock.advance(4 * DAY_MS)  # we were down ourselves
+    await send_webhooks(deployment)
+    assert await standing(client, customer) == (2, 1, "http_500")
+    for _ in range(10):
+        clock.advance(HOUR_MS)
+        await send_webhooks(deployment)
+    assert await standing(client, customer) == (0, 3, "http_500")
+
+
+async def test_a_delisting_reaches_watchers_and_the_claimant_once(deployment, client, receiver):
+    await deployment.ledger.append(listed(URL))
+    names = ("watcher", "seller", "both", "stranger", "unsubscribed")
+    customers = {name: await new_customer(deployment) for name in names}
+    for name, customer in customers.items():
+        events = ["list.changed" if name == "unsubscribed" else "endpoint.delisted"]
+        await receiver.subscribe(client, customer, events, f"/{name}")
+    for name in ("watcher", "both", "unsubscribed"):
+        watch = {"targetType": "endpoint", "target": "HTTPS://Seller.example:443/data?q=1"}
+        await client.post("/api/v1/watchlist", json=watch, headers=customers[name].headers)
+    accounts = await open_accounts(deployment)
+    for claimant in ("seller", "both"):
+        await tie_wallet(accounts, customers[claimant].account_id, OFFER.pay_to.upper())
+        await deployment.ledger.append(EndpointDelisted(URL, 0))
+        await send_webhooks(deployment)
+        await send_webhooks(deployment)
+    assert [len(receiver.messages(f"/{name}")) for name in names] == [2, 1, 2, 0, 0]
+    data = receiver.messages("/seller")[0]["data"]
+    [entry] = await deployment.ledger.pick_raw([data["seq"]])
+    assert (data["url"], json.loads(entry)["event"]["type"]) == (URL, "endpoint.delisted")
+
+
+async def test_the_guard_is_asked_at_subscription_and_again_at_delivery(
+    deployment, client, receiver, clock
+):
+    customer = await new_customer(deployment)
+    await receiver.subscribe(client, customer)
+    await queue(deployment, customer, 1)
+    (deployment.folder / "probelog.toml").write_text("")  # loopback is no longer allowed
+    async with open_deployment(deployment.folder, clock=clock) as strict, api_client(strict) as api:
+        await send_webhooks(strict)
+        body = {"url": receiver.url, "events": ["list.changed"]}
+        refused = await api.post("/api/v1/webhooks", json=body, headers=customer.headers)
+    assert refused.json()["reason"] == "url: 127.0.0.1 is not a public address."
+    assert (receiver.requests, await standing(client, customer)) == ([], (1, 0, "unsafe_target"))
+
+
+async def test_webhooks_rest_once_the_last_key_is_revoked(deployment, client, receiver):
+    customer = await new_customer(deployment)
+    await receiver.subscribe(client, customer)
+    await queue(deployment, customer, 1)
+    [key] = (await client.get("/api/v1/keys", headers=customer.headers)).json()["keys"]
+    await client.delete(f"/api/v1/keys/{key['id']}", headers=customer.headers)
+    await send_webhooks(deployment)
+    assert receiver.requests == []
