@@ -36,7 +36,8 @@ def create_app(
     errors for browsers outside `/api/`.
     """
     page = cast(ErrorPage | None, provided.get("error_page"))
-    constants = {name: _constant(value) for name, value in {"context": context, **provided}.items()}
+    dependencies = {"context": context, **provided}
+    constants = {name: _constant(value) for name, value in dependencies.items()}
     app = Litestar(
         [*all_routers(), *routers],
         dependencies={**constants, "caller": Provide(provide_caller)},
