@@ -21,6 +21,7 @@ class Scope(Value, frozen=True):
     until: Int | None = None  # excluded
     host: str | None = None
     url: str | None = None
+    outcome: str | None = None  # of a purchase
 
 
 class Change(Value, frozen=True):

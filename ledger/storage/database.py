@@ -36,6 +36,9 @@ class Database(Reader, Protocol):
     def read(self) -> AbstractAsyncContextManager[Snapshot]:
         """Several queries on one state. Keep it short: the write-ahead log grows meanwhile."""
 
+    async def scrub(self) -> None:
+        """Drops the copies of overwritten rows that the database's own log still holds."""
+
     async def close(self) -> None: ...
 
 

@@ -102,6 +102,15 @@ class SqliteDatabase:
         async with self._reader() as reader:
             return await reader.fetch(sql, params)
 
+    async def scrub(self) -> None:
+        async with self._locked():
+            if self._writer is None:
+                raise StorageError(f"{self.path} is closed.")
+            with self._translating_errors():
+                [(busy, _, _)] = await self._writer.fetch("PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise StorageError(f"A reader keeps erased rows in {self.path}-wal. Run this again.")
+
     async def close(self) -> None:
         async with self._turn:
             writer, self._writer = self._writer, None

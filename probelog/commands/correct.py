@@ -11,9 +11,11 @@ from probelog.corrections.correcting import Plan, apply_correction, plan_correct
 from probelog.deployment import open_deployment
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
 from projections.answers.corrections import corrected_endpoint_answer, scope_answer
+from projections.rules.l1 import Outcome
 from projections.rules.urls import host_of, normalise_url
 
 MAX_PRINTED_ENDPOINTS = 50
+LAST_MOMENT = day_start("9999-12-31")  # the log must be able to print it
 
 
 async def correct(
@@ -26,6 +28,7 @@ async def correct(
     until: Annotated[str | None, Parameter(name="--to")] = None,
     host: str | None = None,
     url: str | None = None,
+    outcome: Outcome | None = None,
     evidence: Annotated[tuple[Evidence, ...], Parameter(negative=())] = (),
     yes: Flag = False,
     data: Data = DEFAULT_DATA,
@@ -48,11 +51,13 @@ async def correct(
     since
         A UTC day such as 2026-03-01, or a time such as 2026-03-01T14:00Z.
     until
-        The last day, or the first time that is left out.
+        The last day or time, which is included.
     host
         Only this host.
     url
         Only this endpoint.
+    outcome
+        Only purchases that ended this way.
     evidence
         What a class is made of; may be repeated. By default purchases, or evaluations
         with --template or --reevaluate.
@@ -70,6 +75,7 @@ async def correct(
         if host is None
         else host_of(normalise_url(host if "://" in host else f"https://{host}")),
         None if url is None else normalise_url(url),
+        outcome,
     )
     async with open_deployment(data) as deployment:
         action: Action = "retract" if retract else "reevaluate"
@@ -82,13 +88,15 @@ def _moment(typed: str, option: str) -> int:
     text = typed.strip().upper()
     try:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-            return max(0, day_end(text) if option == "--to" else day_start(text))
-        return max(0, from_iso(text))
+            moment = day_end(text) if option == "--to" else day_start(text)
+        else:
+            moment = from_iso(text) + (option == "--to")
     except ValueError:
         raise UsageError(
             f"{option} {clean(typed, 60)!r} is not a UTC day such as 2026-03-01, or a time with "
             "its zone such as 2026-03-01T14:00Z."
         ) from None
+    return min(max(0, moment), LAST_MOMENT)
 
 
 def _document(plan: Plan, seq: int | None) -> dict[str, object]:

@@ -11,7 +11,7 @@ from ledger.events.templates import TemplateSpec
 from probelog.deployment import open_deployment
 from probelog.settings import Settings
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
-from probers.checking.requests import secret_names
+from probers.checking.requests import MIN_SECRET_CHARS, secret_names
 from probers.checking.template_files import MAX_FILE_BYTES, read_template
 from probers.checking.templates import add_templates, draft_template, retire_template
 from projections.answers.lookup import find_endpoint
@@ -109,7 +109,9 @@ def _read(file: Path) -> TemplateSpec:
 
 def _notes(spec: TemplateSpec, listed: bool, settings: Settings) -> list[str]:
     notes = [
-        f"Set {name} where the buyer runs." for name in secret_names(spec) if name not in os.environ
+        f"Set {name}, of {MIN_SECRET_CHARS} or more characters, where the buyer runs."
+        for name in secret_names(spec)
+        if len(os.environ.get(name, "")) < MIN_SECRET_CHARS
     ]
     if not listed:
         notes.append("No catalog lists this endpoint yet. The template applies once one does.")

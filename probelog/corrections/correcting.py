@@ -133,14 +133,14 @@ async def _settled_scope(view: View, action: Action, seqs: Collection[int], scop
         if scope != NO_SCOPE:
             raise UsageError("Name entries by seq or as a class, not both.")
         return scope
-    if replace(scope, evidence=()) == NO_SCOPE:
+    if replace(scope, evidence=(), outcome=None) == NO_SCOPE:
         raise UsageError(
             "Name what to correct: seqs, or --template, --from, --to, --host or --url."
         )
     if scope.since is not None and scope.until is not None and scope.since >= scope.until:
-        raise UsageError("--from must be earlier than --to.")
-    if "probes" in scope.evidence and scope.template is not None:
-        raise UsageError("Probes use no template. Leave out --template or --evidence probes.")
+        raise UsageError("--from is later than --to. Swap them.")
+    if "probes" in scope.evidence and (scope.template is not None or scope.outcome):
+        raise UsageError("--template and --outcome fit no probe. Leave out --evidence probes.")
     if scope.url:
         if (endpoint := await find_endpoint(view, scope.url)) is None:
             raise UsageError("No endpoint has this URL.")

@@ -32,4 +32,5 @@ async def redact_blobs(ledger: Ledger, digests: Iterable[str], reason: str) -> l
         return [BlobRedacted(digest, reason) for digest in kept]
 
     await ledger.append_if(decide, types=[BlobRedacted], since=size)
+    await ledger.database.scrub()
     return kept

@@ -18,6 +18,7 @@ from ledger.events.payments import (
 from ledger.events.probes import EndpointProbed
 from ledger.storage.log import Ledger
 from projections.folds.endpoints import ENDPOINTS
+from projections.folds.purchases import PURCHASES
 from projections.rules.urls import endpoint_id, host_of
 from projections.store.runner import Projections
 
@@ -58,6 +59,11 @@ async def select_class(
         start = await ledger.size_before(scope.since or 0)
         entries = ledger.entries(start, size, types=(*types, *others))
     probes, purchases = await _gather(entries, scope)
+    if scope.outcome:
+        async with projections.view() as view:
+            bought = await view.get_many(PURCHASES, [one.authorized.nonce for one in purchases])
+        ended_so = {nonce for nonce, b in bought.items() if b.purchase.outcome == scope.outcome}
+        purchases = [one for one in purchases if one.authorized.nonce in ended_so]
     selection = Selection(probes if "probes" in scope.evidence else {})
     for one in purchases:
         if "purchases" in scope.evidence and scope.template in (None, one.authorized.template):
@@ -104,9 +110,9 @@ async def _gather(
     purchases: dict[str, Purchase] = {}
     async for entry in entries:
         event = entry.event
-        if isinstance(event, EndpointProbed) and _fits(event, scope):
+        if isinstance(event, EndpointProbed) and _fits(event, event.observed_at, scope):
             probes[entry.seq] = event.url
-        elif isinstance(event, PaymentAuthorized) and _fits(event, scope):
+        elif isinstance(event, PaymentAuthorized) and _fits(event, entry.at, scope):
             purchases[event.nonce] = Purchase(event, [entry.seq])
         elif isinstance(event, PurchaseEvent) and (purchase := purchases.get(event.nonce)):
             purchase.seqs.append(entry.seq)
@@ -120,9 +126,10 @@ async def _gather(
     return probes, list(purchases.values())
 
 
-def _fits(event: EndpointProbed | PaymentAuthorized, scope: Scope) -> bool:
+def _fits(event: EndpointProbed | PaymentAuthorized, ended_at: int, scope: Scope) -> bool:
+    """Scores date a purchase by its signing and alarms by its entry, so either time selects it."""
     return (
-        (scope.since is None or event.observed_at >= scope.since)
+        (scope.since is None or ended_at >= scope.since)
         and (scope.until is None or event.observed_at < scope.until)
         and (scope.host is None or host_of(event.url) == scope.host)
     )

@@ -43,10 +43,12 @@ def settlement_outage(spending: Spending, now: int) -> str | None:
             in_outage.update(failed)
     if not (span := [r for r in unsettled if r in in_outage]):
         return None
+    first_at, last_at = to_iso(span[0].at), to_iso(span[-1].at)
     return (
-        f"Payments to {_sellers(span)} unrelated sellers went unsettled from {to_iso(span[0].at)} "
-        f"to {to_iso(span[-1].at)} (entries {span[0].seq} to {span[-1].seq}). If a facilitator "
-        "was down, retract that span with `probelog correct`."
+        f"Payments to {_sellers(span)} unrelated sellers went unsettled from {first_at} "
+        f"to {last_at} (entries {span[0].seq} to {span[-1].seq}). If a facilitator "
+        "was down, retract that span with `probelog correct --retract --outcome unsettled "
+        f"--from {first_at} --to {last_at} --reason WHY`."
     )
 
 

@@ -86,8 +86,10 @@ def _unwrap(node: Any) -> Declaration:
             return Declaration(node.get("schema"), node.get("example"), kind)
         if "properties" in node:
             return Declaration(node, None, kind)
-    if kind is None and node.keys() <= _WRAPPER_KEYS and _holds_declaration(node):
-        return Declaration(node.get("schema"), node.get("example"))
+    if kind is None and node.keys() <= _WRAPPER_KEYS:
+        media = _first_text(node.get("mimeType"), node.get("contentType"))
+        if "/" in media or _holds_declaration(node):
+            return Declaration(node.get("schema"), node.get("example"), media)
     return Declaration(node, node.get("example") if kind in ("object", "array") else None)
 
 

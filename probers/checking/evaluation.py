@@ -63,12 +63,13 @@ async def evaluate(
     reaches the references and the judge, which the operator named and which are trusted.
     """
     spec = template.spec if template else _NO_TEMPLATE
-    delivery = _delivery(answer, spec)
+    as_sent = _delivery(answer)  # for L2, which records no value: a mask could fail a pattern
+    delivery = _masked(as_sent, spec)
     declaration = await _or_none(_gather(terms, listing, spec))
     rubric = rubric_for(spec.rubric)
     declared, by_template, ground_truth, opinion = await asyncio.gather(
-        _declared(declaration, delivery),
-        _by_template(spec, delivery),
+        _declared(declaration, as_sent),
+        _by_template(spec, as_sent),
         _or_none(_ground_truth(spec.ground_truth, delivery, client, settings)),
         _or_none(_opinion(spec.url or url, declaration, delivery, rubric, client, settings)),
     )
@@ -126,15 +127,24 @@ def has_content(body: bytes) -> bool:
     return body.translate(None, b" \t\r\n") not in (b"", b"{}", b"null")
 
 
-def _delivery(answer: Answer | None, spec: TemplateSpec) -> Delivery:
+def _delivery(answer: Answer | None) -> Delivery:
     if answer is None or not 200 <= answer.status < 300 or answer.status == 202:
         return Delivery()
-    content_type = clean((answer.content_type or "").partition(";")[0], MAX_CONTENT_TYPE_CHARS)
+    content_type = (answer.content_type or "").partition(";")[0].strip().lower()
     if not answer.whole:
-        return Delivery(None, content_type.lower(), "incomplete_read")
+        return Delivery(None, content_type, "incomplete_read")
     if not has_content(answer.body):
         return Delivery()
-    return Delivery(mask_secrets(answer.body, spec), content_type.lower())
+    return Delivery(answer.body, content_type)
+
+
+def _masked(delivery: Delivery, spec: TemplateSpec) -> Delivery:
+    content_type = mask_secrets(delivery.content_type.encode(errors="replace"), spec).decode()
+    return replace(
+        delivery,
+        body=delivery.body and mask_secrets(delivery.body, spec),
+        content_type=clean(content_type, MAX_CONTENT_TYPE_CHARS),
+    )
 
 
 async def _gather(

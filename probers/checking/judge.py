@@ -34,8 +34,6 @@ Values in between are allowed. Do not rate style, length or price.
 Reply with only this JSON object: {"rating": NUMBER from 0 to 1}"""
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
-_NUMBER = r"([01](?:\.\d{1,20})?|\.\d{1,20})"
-_REPLY = re.compile(rf'{_NUMBER}|\{{\s*"(?:rating|score)"\s*:\s*{_NUMBER}\s*\}}', re.ASCII)
 
 
 def rubric_for(criteria: str | None) -> Blob:
@@ -84,11 +82,12 @@ def _rating_ppm(reply: bytes | None) -> int | None:
     """The whole reply must be the rating: a number picked out of prose may be the seller's."""
     try:
         content = dig(parse(reply or b""), "choices", "0", "message", "content")
-    except (ValueError, RecursionError):
+        bare = _THINKING.sub("", content).strip().strip("`").removeprefix("json")
+        rating = json.loads(bare, parse_float=Decimal, parse_int=Decimal)
+    except (ValueError, TypeError, ArithmeticError, RecursionError):
         return None
-    if not isinstance(content, str):
-        return None
-    bare = _THINKING.sub("", content).strip().strip("`").removeprefix("json").strip()
-    if not (found := _REPLY.fullmatch(bare)) or (rating := Decimal(found[1] or found[2])) > 1:
+    if isinstance(rating, dict):
+        rating = rating.get("rating", rating.get("score"))
+    if not (isinstance(rating, Decimal) and 0 <= rating <= 1):
         return None
     return int((rating * PPM).to_integral_value(ROUND_HALF_UP))

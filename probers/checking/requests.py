@@ -1,5 +1,6 @@
 """A template's request, with its secrets read from the environment at the last moment."""
 
+import html
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from ledger.events.templates import TemplateSpec
 
 SECRET = re.compile(r"\$\{([A-Z_][A-Z0-9_]*)\}")
 OWN_PREFIX = "PROBELOG_"  # the wallet's key and its kin are never sent to anyone
-MIN_MASKED_CHARS = 8  # a shorter value would match bought content by chance
+MIN_SECRET_CHARS = 8  # masking a shorter value would hit bought content by chance
 
 
 class SecretUnavailable(UsageError):
@@ -54,11 +55,19 @@ def mask_secrets(
     """Sellers echo requests. Call this on whatever one sent, before it is stored."""
     for name in secret_names(spec):
         value = environ.get(name, "").strip()
-        if len(value) >= MIN_MASKED_CHARS:
+        if len(value) >= MIN_SECRET_CHARS:
             mask = (b"1" if value.isdigit() else b"x") * len(value)  # JSON keeps its types
-            for spelling in (_in_json(value), _in_url(value), value):
-                content = content.replace(spelling.encode(errors="replace"), mask)
+            content = re.sub(b"".join(map(_spellings, value)), mask, content, flags=re.IGNORECASE)
     return content
+
+
+def _spellings(character: str) -> bytes:
+    """As it is, or as a URL, a form, JSON or HTML escapes it."""
+    code = ord(character)
+    escaped = [f"%25{code:02x}", f"%{code:02x}", f"\\u{code:04x}", html.escape(character)]
+    escaped += {" ": ["+"], "/": ["\\/"]}.get(character, [])
+    choices = dict.fromkeys([*escaped, _in_json(character), character])
+    return f"(?:{'|'.join(map(re.escape, choices))})".encode(errors="replace")
 
 
 def _fill(text: str, escape: Callable[[str], str], environ: Mapping[str, str]) -> str:
@@ -69,8 +78,11 @@ def _secret(name: str, environ: Mapping[str, str]) -> str:
     if name.startswith(OWN_PREFIX):
         raise SecretUnavailable(f"A template may not send {name}, which is Probelog's own.")
     value = environ.get(name, "").strip()
-    if not (value and value.isascii() and value.isprintable()):
-        raise SecretUnavailable(f"The template needs {name}. Set it to one line of ASCII text.")
+    if not (len(value) >= MIN_SECRET_CHARS and value.isascii() and value.isprintable()):
+        raise SecretUnavailable(
+            f"The template needs {name}. Set it to one line of {MIN_SECRET_CHARS} or more ASCII "
+            "characters."
+        )
     return value
 
 

@@ -86,7 +86,7 @@ def _spec(file: TemplateFile) -> TemplateSpec:
         is_json = not isinstance(body, str) or body.lstrip().startswith(("{", "["))
         headers["Content-Type"] = "application/json" if is_json else "text/plain"
     _check_headers(headers)
-    _refuse_credentials(body)
+    _refuse_credentials(_fields_of(body) if isinstance(body, str) else body)
     spec = TemplateSpec(
         method,
         _url(file.url),
@@ -123,6 +123,13 @@ def _check_headers(headers: dict[str, str]) -> None:
         if _CREDENTIAL_HEADER.search(name) and not SECRET.search(value):
             raise _published(name)
     _refuse_credentials(headers)
+
+
+def _fields_of(body: str) -> Any:
+    try:
+        return json.loads(body)
+    except ValueError:
+        return dict(parse_qsl(body))
 
 
 def _refuse_credentials(values: Any) -> None:

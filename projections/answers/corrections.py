@@ -22,6 +22,7 @@ class ScopeAnswer(Part, frozen=True):
     until: str | None
     host: str | None
     url: str | None
+    outcome: str | None
 
 
 class CorrectedEndpointAnswer(Part, frozen=True):
@@ -107,6 +108,7 @@ def scope_answer(scope: Scope) -> ScopeAnswer | None:
         until=iso_or_null(scope.until),
         host=scope.host,
         url=scope.url,
+        outcome=scope.outcome,
     )
 
 
