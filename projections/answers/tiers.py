@@ -85,3 +85,12 @@ async def services(view: View) -> list[Service]:
             )
         )
     return sorted(found, key=lambda s: (s.composite is None, -(s.composite or 0), s.id))
+
+
+async def most_bought(view: View) -> str | None:
+    """A URL that has a score."""
+    rows = await view.select(
+        f"SELECT url FROM {view.table(ENDPOINTS)} WHERE bought = 1 AND has_counted = 1"
+        " ORDER BY attempts DESC, url LIMIT 1"
+    )
+    return rows[0][0] if rows else None
