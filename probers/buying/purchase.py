@@ -76,7 +76,8 @@ class Buyer:
             claimed_tx=claimed_transaction(fetched.headers, payment),
         )
         if await record_once(self.ledger, answered, funds.size, [body] if body else []):
-            await self._evaluate(prospect, quote, answered, answer)
+            # The evaluation masks a template's secrets itself, after checking the body as sent.
+            await self._evaluate(prospect, quote, answered, kept_answer(fetched, payment, None))
         return answered
 
     async def is_online(self) -> bool:
