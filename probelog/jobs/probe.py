@@ -1,6 +1,7 @@
 """Runs unpaid probes for a deployment: chooses the endpoints, and appends what was seen."""
 
 import asyncio
+import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -91,6 +92,7 @@ class _Run:
     _unrecorded: set[str] = field(default_factory=set)
     _excluded: set[str] = field(default_factory=set)
     _templates: Mapping[str, Template] = field(default_factory=dict)
+    _refreshed_s: float = 0
     _none_waiting: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def through(self, wanted: list[Wanted]) -> Summary:
@@ -113,7 +115,8 @@ class _Run:
 
     async def _refresh(self) -> None:
         excluded = await excluded_hosts(self.deployment)
-        self._excluded.clear()
+        self._refreshed_s = time.monotonic()
+        self._excluded.clear()  # in place: the outbound client holds this set
         self._excluded.update(excluded)
         async with self.deployment.projections.view() as view:
             self._templates = await templates_in_force(view)
@@ -126,6 +129,8 @@ class _Run:
         while True:
             for host in self._enqueue(wanted):
                 yield self._targets(host)
+                if time.monotonic() - self._refreshed_s > REPLAN_S:  # hosts wait for their turn
+                    await self._refresh()
             with suppress(TimeoutError):
                 if self._waiting:
                     self._none_waiting.clear()
@@ -168,10 +173,14 @@ class _Run:
             self._none_waiting.set()
 
     async def _record(self, observations: Sequence[Observation]) -> None:
-        events = [observation.event for observation in observations]
-        blobs = [observation.response for observation in observations if observation.response]
-        await self.deployment.ledger.append(*events, blobs=blobs)
-        self._unrecorded.difference_update(endpoint_id(event.url) for event in events)
+        """A probe that an exclusion cut short is dropped."""
+        kept = [one for one in observations if host_of(one.event.url) not in self._excluded]
+        events = [one.event for one in kept]
+        if events:
+            blobs = [one.response for one in kept if one.response]
+            await self.deployment.ledger.append(*events, blobs=blobs)
+        self._unrecorded.difference_update(endpoint_id(one.event.url) for one in observations)
+        self.summary.excluded += len(observations) - len(kept)
         self.summary.probed += len(events)
         self.summary.verdicts.update(event.l0.verdict for event in events)
         self.summary.reasons.update(event.l0.reason for event in events if event.l0.reason)

@@ -1,6 +1,7 @@
 """Tells a seller's outage from our own, by asking control URLs that are always up."""
 
 import asyncio
+from collections import deque
 from collections.abc import Sequence
 from math import inf
 
@@ -17,7 +18,7 @@ class Controls:
 
     def __init__(self, client: httpx.AsyncClient, urls: Sequence[str]) -> None:
         self._client = client
-        self._urls = urls
+        self._urls = deque(urls)
         self._one_at_a_time = asyncio.Lock()
         self._online_since_s = inf if urls else -inf
         self._next_confirmation_s = -inf
@@ -53,9 +54,10 @@ class Controls:
             await self.check()
 
     async def _any_answers(self) -> bool:
-        for url in self._urls:
-            if await self._answers(url):
+        for _ in range(len(self._urls)):
+            if await self._answers(self._urls[0]):
                 return True
+            self._urls.rotate(-1)  # one that is blocked here must not slow every check
         return False
 
     async def _answers(self, url: str) -> bool:

@@ -16,6 +16,7 @@ from probers.outbound.politeness import REQUESTS_AT_ONCE
 MAX_TIMEOUTS_IN_A_ROW = 20
 MIN_OPEN_HOSTS = 1000
 MAX_UNRECORDED = 512
+GATHER_S = 0.1  # a commit costs about the same for one probe as for many
 _MAY_BE_OUR_OUTAGE = CONNECTION_FAILURES | {"host_skipped"}
 
 Record = Callable[[Sequence[Observation]], Awaitable[None]]
@@ -98,6 +99,8 @@ class Sweep:
     async def _record(self, record: Record) -> None:
         while True:
             batch = [await self._finished.get()]
+            if self._finished.qsize() < MAX_UNRECORDED // 2:
+                await asyncio.sleep(GATHER_S)
             batch += [self._finished.get_nowait() for _ in range(self._finished.qsize())]
             if any(_may_be_our_outage(observation.event) for observation, _ in batch):
                 await self._controls.confirm()

@@ -79,3 +79,5 @@ class Guard:
                 raise UnsafeTarget("the host is neither a name nor an address")
         elif not self.permits(address):
             raise UnsafeTarget(f"{address} is not a public address")
+        elif isinstance(address, IPv4Address) and not local and str(address) != host:
+            raise UnsafeTarget("systems differ on which address this spelling means")

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterable, Container, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import cast
 
 import httpx
@@ -21,6 +22,8 @@ MAX_BODY_BYTES = 256 * 1024
 MAX_PAID_BODY_BYTES = 8 * 1024 * 1024
 MAX_REDIRECTS = 5
 _REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
+_SELLER_PATIENCE_S = 2  # a server may hang up on a client that stalls for longer
+_CACHED_URLS = 2048
 _MAX_PORT = 65_535
 _MAX_DETAIL_CHARS = 200
 
@@ -78,13 +81,15 @@ class Outbound:
         """Hosts that no hop may reach. A long run replaces it as exclusions arrive."""
         self.lag = LagMeter()
         self._transport = transport
-        self._guard = guard
+        self._check_host = lru_cache(_CACHED_URLS)(guard.check_host)
         self._politeness = politeness or Politeness()
-        self._headers = {
-            "User-Agent": user_agent,
-            "Accept": "application/json, */*;q=0.8",
-            "Accept-Encoding": ACCEPTED_ENCODING,
-        }
+        self._headers = httpx.Headers(
+            {
+                "User-Agent": user_agent,
+                "Accept": "application/json, */*;q=0.8",
+                "Accept-Encoding": ACCEPTED_ENCODING,
+            }
+        )
 
     def refusal(self, url: str) -> str | None:
         """Why `fetch` would not contact this URL, as far as that shows without a look-up."""
@@ -112,8 +117,9 @@ class Outbound:
         """
         fetched, deadline, content = Fetched(url), Deadline(timeout_s, self.lag), bytearray()
         try:
-            sent_headers = httpx.Headers(self._headers)
-            sent_headers.update(headers)
+            sent_headers = self._headers.copy()
+            if headers:
+                sent_headers.update(headers)
             hop = _Hop(method, _parse_url(url), sent_headers, secret_headers or {}, body)
             while True:
                 async with self._politeness.turn(self._admit(hop.url)), deadline.running():
@@ -129,6 +135,8 @@ class Outbound:
                 hop.follow(*onward)
         except Exception as error:
             _note_failure(fetched, error)
+            if fetched.error in ("network", "tls") and deadline.lag_s > _SELLER_PATIENCE_S:
+                fetched.error, fetched.detail = "prober_error", "this process stalled"
         fetched.body = bytes(content)
         fetched.latency_us = round(deadline.spent_s * 1_000_000)
         fetched.lag_us = round(deadline.lag_s * 1_000_000)
@@ -138,7 +146,7 @@ class Outbound:
         if url.scheme not in ("http", "https") or not 0 <= (url.port or 0) <= _MAX_PORT:
             raise UnsafeTarget("only http and https URLs are contacted")
         host = url.raw_host.decode("ascii").lower().rstrip(".")
-        self._guard.check_host(host)
+        self._check_host(host)
         if host in self.excluded or _unicode_name(host) in self.excluded:
             raise UnsafeTarget("the host is excluded at its owner's request")
         return host
@@ -147,9 +155,11 @@ class Outbound:
         self, hop: _Hop, fetched: Fetched, content: bytearray, max_bytes: int | None, follow: bool
     ) -> tuple[int, str] | None:
         """Gives a redirect's status and location, or else fills in the answer."""
-        fetched.url = str(hop.url)
+        if fetched.redirects:
+            fetched.url = str(hop.url)
         request = httpx.Request(hop.method, hop.url, headers=hop.headers, content=hop.body)
-        request.headers.update(hop.secret_headers)
+        if hop.secret_headers:
+            request.headers.update(hop.secret_headers)
         # Straight to the transport: a client would add cookies, proxies and its own redirects.
         response = await self._transport.handle_async_request(request)
         try:
@@ -167,6 +177,7 @@ class Outbound:
             await response.aclose()
 
 
+@lru_cache(_CACHED_URLS)  # a probe asks for one URL four times
 def _parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
     try:
         url = base.join(text) if base else httpx.URL(text)

@@ -1,0 +1,117 @@
+"""Probe requests per CPU second, recorded in a ledger, beside bare aiohttp.
+
+The sellers run in another process, on addresses from 127.0.0.1 up, which needs Linux.
+"""
+
+import asyncio
+import json
+import multiprocessing
+import resource
+import tempfile
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import aiohttp
+import cyclopts
+from aiohttp import web
+
+from ledger.events.catalog import EndpointListed, Listing
+from probelog.deployment import Deployment, create_deployment, open_deployment
+from probelog.jobs.probe import probe_due
+from probelog.logs import configure_logs
+from probers.liveness.prober import SAMPLES
+from sandbox.behaviours import challenges
+from sandbox.terms import Terms
+
+HOSTS = 1000
+IN_FLIGHT = 200
+METHODS = ("HEAD",) * SAMPLES + ("GET",)
+LISTINGS_PER_APPEND = 2000
+SETTINGS = '[network]\nallow = ["127.0.0.0/16"]\n[probing]\nhost_requests_per_second = 100000\n'
+
+
+def _sell(parent: Connection) -> None:
+    async def serve() -> None:
+        app = web.Application()
+        app.router.add_route("*", "/{path}", challenges(Terms("https://a.test/api").challenge()))
+        runner = web.AppRunner(app, access_log=None)
+        await runner.setup()
+        for n in range(HOSTS):
+            await web.TCPSite(runner, f"127.0.{n // 250}.{n % 250 + 1}", 0).start()
+        parent.send([f"http://{host}:{port}" for host, port in runner.addresses])
+        await asyncio.Event().wait()
+
+    asyncio.run(serve())
+
+
+async def _bare(urls: list[str], *, keep_alive: bool) -> float:
+    waiting = iter(urls)
+
+    async def ask() -> None:
+        for url in waiting:
+            for method in METHODS:
+                async with session.request(method, url) as response:
+                    await response.read()
+
+    connector = aiohttp.TCPConnector(limit=0, force_close=not keep_alive)
+    async with aiohttp.ClientSession(connector=connector) as session:
+        started = time.process_time()
+        await asyncio.gather(*[ask() for _ in range(IN_FLIGHT)])
+        return len(urls) * len(METHODS) / (time.process_time() - started)
+
+
+async def _list(deployment: Deployment, urls: list[str]) -> None:
+    listing = Listing("0", method="GET")
+    for start in range(0, len(urls), LISTINGS_PER_APPEND):
+        page = urls[start : start + LISTINGS_PER_APPEND]
+        events = [EndpointListed(url, "benchmark", 0, listing, "0" * 64) for url in page]
+        await deployment.ledger.append(*events)
+        await deployment.projections.catch_up()
+
+
+async def _probed(urls: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        await create_deployment(Path(folder), "benchmark.test/log", SETTINGS)
+        async with open_deployment(Path(folder)) as deployment:
+            await _list(deployment, urls)
+            started = time.process_time()
+            summary = await probe_due(deployment)
+            await deployment.projections.catch_up()
+            return summary.verdicts["pass"] * len(METHODS) / (time.process_time() - started)
+
+
+def measure(endpoints: int = 5000) -> dict[str, float]:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    sellers = context.Process(target=_sell, args=(theirs,), daemon=True)
+    sellers.start()
+    theirs.close()
+    try:
+        origins = ours.recv()
+        urls = [f"{origins[n % HOSTS]}/{n}" for n in range(endpoints)]
+        kept = asyncio.run(_bare(urls, keep_alive=True))
+        fresh = asyncio.run(_bare(urls, keep_alive=False))
+        probed = asyncio.run(_probed(urls))
+    finally:
+        sellers.terminate()
+        sellers.join()
+    return {
+        "probe_requests_per_cpu_s": round(probed),
+        "aiohttp_requests_per_cpu_s": round(kept),
+        "aiohttp_new_connections_per_cpu_s": round(fresh),
+        "ratio": round(probed / kept, 3),
+        "ratio_new_connections": round(probed / fresh, 3),
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+    }
+
+
+def main(endpoints: int = 5000) -> None:
+    configure_logs()
+    print(json.dumps(measure(endpoints)))
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
