@@ -107,7 +107,8 @@ async def apply_correction(deployment: Deployment, plan: Plan) -> int:
         raise UsageError("This correction would change no entry, so nothing was appended.")
     urls = {item.url for item in plan.endpoints}
     events = [plan.issued, *plan.remedies, *_itemized(plan)]
-    watched = [*PURCHASE_TYPES, EvidenceRetracted, CorrectionIssued, RulesAdopted]
+    watched: list[type[Event]] = [EvidenceRetracted, CorrectionIssued, RulesAdopted]
+    watched += PURCHASE_TYPES
     if plan.issued.action == "reevaluate":
         watched += [TemplateAdded, TemplateRetired, BlobRedacted]
     if any(isinstance(event, EvidenceRetracted) and event.probes for event in plan.remedies):

@@ -111,4 +111,4 @@ async def _evaluate_again(
 
 
 def _request(spec: TemplateSpec) -> TemplateSpec:
-    return TemplateSpec(spec.method, spec.url, tuple(sorted(spec.headers)), spec.body)
+    return TemplateSpec(spec.method, spec.url, spec.headers, spec.body)

@@ -90,7 +90,7 @@ def _spec(file: TemplateFile) -> TemplateSpec:
     spec = TemplateSpec(
         method,
         _url(file.url),
-        tuple(headers.items()),
+        tuple(sorted(headers.items())),
         body if body is None or isinstance(body, str) else json.dumps(body, allow_nan=False),
         None if file.response_schema is None else _schema_text(file.response_schema),
         _reference(file.ground_truth) if file.ground_truth else None,
@@ -156,7 +156,7 @@ def _schema_text(schema: dict[str, Any]) -> str:
         raise UsageError(f"`responseSchema` is not a usable JSON Schema: {cause}.") from None
     if not schema.keys() & {"type", "properties", "required", "$ref", "anyOf", "oneOf", "allOf"}:
         raise UsageError("`responseSchema` would pass anything. Give it a `type` and `properties`.")
-    return json.dumps(schema, separators=(",", ":"), allow_nan=False)
+    return json.dumps(schema, separators=(",", ":"), sort_keys=True, allow_nan=False)
 
 
 def _reference(file: GroundTruthFile) -> Reference:

@@ -42,8 +42,9 @@ def number_key(number: int | str) -> str:
 
 def _keys(entry: Entry) -> Iterable[str]:
     event = entry.event
-    ours = isinstance(event, CorrectionIssued | CorrectionItemized)
-    return (number_key(event.correction),) if ours else ()
+    if isinstance(event, CorrectionIssued | CorrectionItemized):
+        return (number_key(event.correction),)
+    return ()
 
 
 def _apply(state: Correction | None, entry: Entry, _: str) -> Correction | None:

@@ -18,7 +18,9 @@ from ledger.events.payments import (
     PaymentSettled,
     WalletEnrolled,
 )
+from ledger.events.retractions import EvidenceRetracted
 from projections.folds.base import Fold
+from projections.folds.endpoint_purchases import nonce_end
 from projections.rules.urls import host_of
 
 KEY = "ours"
@@ -48,6 +50,7 @@ class Resolved(Value, frozen=True, array_like=True):
     host: str
     pay_to: str
     settled: bool
+    nonce_end: str = ""
 
 
 class Spending(Value, frozen=True):
@@ -92,6 +95,10 @@ def spend(spending: Spending | None, entry: Entry, _: str = KEY) -> Spending:
             )
         case PaymentAnswered() | PaymentSettled() | PaymentExpired():
             return _advanced(spending, event, entry.at)
+        case EvidenceRetracted():  # ends an outage's alarm; the money stays counted
+            gone = {nonce_end(nonce) for nonce in event.purchases}
+            resolved = tuple(r for r in spending.resolved if r.nonce_end not in gone)
+            return replace(spending, resolved=resolved)
     return spending
 
 
@@ -122,7 +129,9 @@ def _resolved(
         if "prober" in (fate.fault, purchase.answered.fault if purchase.answered else "prober"):
             return spending
     settled, pay_to = isinstance(fate, PaymentSettled), purchase.authorized.offer.pay_to
-    newest = Resolved(purchase.seq, purchase.at, host_of(fate.url), pay_to, settled)
+    newest = Resolved(
+        purchase.seq, purchase.at, host_of(fate.url), pay_to, settled, nonce_end(fate.nonce)
+    )
     recent = [r for r in (*spending.resolved, newest) if r.at > now - DAY_MS]
     return replace(spending, resolved=tuple(recent[-MAX_RESOLVED_KEPT:]))
 
@@ -135,7 +144,7 @@ def _charged(spending: Spending, at: int, amount: int) -> Spending:
 
 SPENDING = Fold(
     name="spending",
-    version=2,
+    version=3,
     state=Spending,
     events=(
         WalletEnrolled,
@@ -146,6 +155,7 @@ SPENDING = Fold(
         PaymentAnswered,
         PaymentSettled,
         PaymentExpired,
+        EvidenceRetracted,
     ),
     keys=lambda _: (KEY,),
     apply=spend,

@@ -118,7 +118,7 @@ async def test_case_32_one_correction_retracts_an_outage_and_keeps_the_money_rec
     async with deployment.projections.current() as view:
         alarm = settlement_outage(await view.get(SPENDING, KEY), clock())
     advised = alarm.split("`")[1].split()[2:-2]
-    span = advised[-4:]
+    span, alarmed_at = advised[-4:], clock()
 
     _, done = await correct(*advised, "--yes", "--json")
     assert (done["id"], done["changedCount"]) == ("1", 6)
@@ -131,7 +131,9 @@ async def test_case_32_one_correction_retracts_an_outage_and_keeps_the_money_rec
     _, again = await correct("--retract", *span, "--yes", "--json")
     assert (again["endpointCount"], again["skipped"]) == (1, {"already retracted": 6})
     async with deployment.projections.current() as view:
-        assert (await view.get(SPENDING, KEY)).settled_total == 7 * int(OFFER.amount)
+        spending = await view.get(SPENDING, KEY)
+        assert spending.settled_total == 7 * int(OFFER.amount)
+        assert settlement_outage(spending, alarmed_at) is None
         assert sum(b.purchase.retracted for b in (await view.scan(PURCHASES)).values()) == 7
 
 

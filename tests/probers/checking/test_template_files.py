@@ -34,6 +34,12 @@ def test_a_file_saved_on_windows_gives_the_same_template(encoding):
     assert read_template(text.replace("\n", "\r\n").encode(encoding), "t") == spec_of(**FILE)
 
 
+def test_reordering_a_schema_or_headers_makes_no_new_version():
+    one = spec_of(headers={"A": "1", "B": "2"}, responseSchema={"type": "object", "required": []})
+    two = spec_of(headers={"B": "2", "A": "1"}, responseSchema={"required": [], "type": "object"})
+    assert one == two
+
+
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
