@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 from urllib.parse import urlsplit
 
 from litestar import Router, delete, get, post
-from litestar.params import PathParameter
+from litestar.params import JSONBody, PathParameter
 from msgspec import Meta
 
 from api.accounts import lists, watchlist
@@ -77,7 +77,7 @@ class Webhooks(Part, frozen=True):
 
 @post("/signup", opt={"errors": {403: "Signup is closed."}})
 async def post_signup(
-    accounts: Injected[Accounts], request: AnyRequest, data: Signup | None = None
+    accounts: Injected[Accounts], request: AnyRequest, data: JSONBody[Signup | None] = None
 ) -> NewKey:
     """A new account on the default plan. Its key is shown only here."""
     client, given = str(request.scope.get(CLIENT)), data or Signup()
@@ -104,7 +104,7 @@ async def get_lists(caller: Injected[Caller]) -> Lists:
 
 
 @post("/lists", opt=keyed(counted=False, errors=_FULL))
-async def post_list_entry(caller: Injected[Caller], data: NewListEntry) -> Done:
+async def post_list_entry(caller: Injected[Caller], data: JSONBody[NewListEntry]) -> Done:
     """Puts a wallet on one list, and takes it off the other."""
     wallet, note = wallet_address(data.wallet), data.note and clean(data.note, MAX_NOTE_CHARS)
     entry = await lists.put_entry(caller.accounts, caller.account_id, wallet, data.list, note)
@@ -125,7 +125,9 @@ async def get_watchlist(caller: Injected[Caller]) -> Watchlist:
 
 
 @post("/watchlist", opt=keyed(errors=_FULL))
-async def post_watch(context: Injected[Context], caller: Injected[Caller], data: NewWatch) -> Done:
+async def post_watch(
+    context: Injected[Context], caller: Injected[Caller], data: JSONBody[NewWatch]
+) -> Done:
     """Watches an agent by its id, a wallet by its address, or an endpoint by its URL or id."""
     kind, target = data.target_type, str(data.target)
     if kind == "endpoint":
@@ -156,7 +158,7 @@ async def get_webhooks(caller: Injected[Caller]) -> Webhooks:
 
 @post("/webhooks", opt=keyed(counted=False, errors=_FULL))
 async def post_webhook(
-    caller: Injected[Caller], webhook_outbound: Injected[Outbound], data: Subscription
+    caller: Injected[Caller], webhook_outbound: Injected[Outbound], data: JSONBody[Subscription]
 ) -> subscriptions.NewWebhook:
     """Subscribes a URL. Its signing secret is shown only here."""
     url = endpoint_url(data.url, "url")

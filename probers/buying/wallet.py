@@ -39,6 +39,14 @@ def wallet_key(environ: Mapping[str, str] = os.environ) -> str | None:
     return environ.get(KEY_VARIABLE, "").strip() or None
 
 
+def payment_envelope(version: int, accepted: Mapping[str, Any], resource: object) -> dict[str, Any]:
+    """A payment's fields other than its `payload`."""
+    if version == 1:
+        return {"x402Version": 1, "scheme": accepted["scheme"], "network": accepted["network"]}
+    named = {"resource": resource} if resource else {}
+    return {"x402Version": version, "accepted": accepted, **named}
+
+
 class Wallet:
     def __init__(self, key: str) -> None:
         digits = _KEY.fullmatch(key)
@@ -79,11 +87,7 @@ class Wallet:
         )
         # Both versions carry the same authorization. Its validAfter is 0, so no clock is too fast.
         signed = ExactEvmClientScheme(EthAccountSigner(self._account)).create_payment_payload(terms)
-        if version == 1:
-            envelope = {"scheme": accepted["scheme"], "network": accepted["network"]}
-        else:
-            envelope = {"accepted": accepted} | ({"resource": resource} if resource else {})
-        payment = json.dumps({"x402Version": version, **envelope, "payload": signed})
+        payment = json.dumps({**payment_envelope(version, accepted, resource), "payload": signed})
         return Payment(
             nonce=signed["authorization"]["nonce"].lower(),
             valid_before=int(signed["authorization"]["validBefore"]),

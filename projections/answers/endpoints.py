@@ -111,9 +111,7 @@ async def endpoint_list(
     limit: int = PAGE_SIZE,
 ) -> EndpointList:
     """In the order of their ids, which new evidence never changes."""
-    tests = [("key > ?", clean(cursor or "", 64))]
-    for word in clean(q or "", MAX_QUERY_CHARS).lower().split()[:MAX_QUERY_WORDS]:
-        tests.append(("words LIKE ? ESCAPE '!'", _containing(word)))
+    tests = [("key > ?", clean(cursor or "", 64)), *word_tests(q)]
     if network:
         wanted = normalise_network(clean(network, MAX_QUERY_CHARS))
         tests.append(("networks LIKE ? ESCAPE '!'", _containing(f"\n{wanted}\n")))
@@ -132,6 +130,12 @@ async def endpoint_list(
         next_cursor=keys[-1] if len(rows) > limit else None,
         **stamp(view),
     )
+
+
+def word_tests(q: str | None) -> list[tuple[str, str]]:
+    """For each word of a search, a condition on the endpoints' table and its parameter."""
+    words = clean(q or "", MAX_QUERY_CHARS).lower().split()[:MAX_QUERY_WORDS]
+    return [("words LIKE ? ESCAPE '!'", _containing(word)) for word in words]
 
 
 def _containing(text: str) -> str:

@@ -31,7 +31,7 @@ class Receiver:
 @asynccontextmanager
 async def open_receiver(port=0):
     async def receive(request):
-        receiver.requests.append((request.path, dict(request.headers), await request.read()))
+        receiver.requests.append((request.path, request.headers, await request.read()))
         return web.Response(status=receiver.status, headers={"Location": "/elsewhere"})
 
     app, receiver = web.Application(), Receiver()

@@ -1,0 +1,30 @@
+"""The settlement of each route."""
+
+from collections.abc import Iterable
+
+from ledger.entries import Entry
+from ledger.events.base import Value
+from ledger.events.routes import PaymentRouted
+from projections.folds.base import Fold
+
+
+class Routed(Value, frozen=True):
+    seq: int
+    at: int
+    payment: PaymentRouted
+
+
+def routed(entry: Entry) -> Routed | None:
+    event = entry.event
+    return Routed(entry.seq, entry.at, event) if isinstance(event, PaymentRouted) else None
+
+
+def _keys(entry: Entry) -> Iterable[str]:
+    return (entry.event.route_id,) if isinstance(entry.event, PaymentRouted) else ()
+
+
+def _apply(before: Routed | None, entry: Entry, _: str) -> Routed | None:
+    return before or routed(entry)
+
+
+ROUTED = Fold("routed", 1, Routed, (PaymentRouted,), _keys, _apply)

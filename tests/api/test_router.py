@@ -1,0 +1,152 @@
+import asyncio
+import base64
+import json
+
+import httpx
+import pytest
+from eth_account import Account
+
+from ledger.events.core import HostExcluded
+from ledger.events.routes import PaymentRouted
+from ledger.scorecards import verify_payload
+from sandbox.chain import usdc
+from sandbox.market import conduct
+from sandbox.market.shop import shop
+from sandbox.terms import Terms
+from tests.api.clients import api_client
+from tests.api.customers import new_customer
+from tests.markets import open_market
+
+GOODS = {"results": ["Tide tables"]}
+AGENT = Account.from_key(b"\x07" * 32)
+BEST, SECOND, CHEAT = (f"https://{name}.test/search" for name in ("best", "second", "cheat"))
+
+
+class Agent:
+    """Knows only HTTP and how to sign typed data."""
+
+    def __init__(self, market, client, shops):
+        self.market, self.client, self.shops = market, client, shops
+
+    async def ask(self, **changes):
+        body = {"capability": "search", "max_price": "9000", "payer_address": AGENT.address}
+        return await self.client.post("/route", json=body | changes)
+
+    async def route(self, **changes):
+        answer = await self.ask(**changes)
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    async def sellers(self, **changes):
+        route = (await self.ask(**changes)).json()
+        return route.get("error") or [p["provider_id"] for p in (route, route["fallback"]) if p]
+
+    async def pay(self, provider):
+        signed = AGENT.sign_typed_data(full_message=provider["typed_data"])
+        payment, request = provider["payment"], provider["request"]
+        payment["payload"]["signature"] = signed.signature.to_0x_hex()
+        headers = {provider["payment_header"]: base64.b64encode(json.dumps(payment).encode())}
+        http = httpx.AsyncClient(transport=self.market.world.transport, timeout=60)
+        return await http.request(
+            request["method"],
+            request["url"],
+            headers=request["headers"] | headers,
+            content=request["body"],
+        )
+
+    async def receipt(self, route, after_s=0, **options):
+        self.market.traveller.shift(after_s)
+        body = {"route_id": route["route_id"]}
+        return await self.client.post("/route/receipt", json=body, **options)
+
+    def spent(self):
+        return usdc.outflow(self.market.economy.chain, AGENT.address)
+
+
+@pytest.fixture
+async def agent(tmp_path):
+    """BEST has two deliveries, SECOND one over x402 v1, and CHEAT kept the money."""
+    shops = {
+        BEST: shop(Terms(BEST, "Tide search", amount="5000", example={"q": "tides"}), GOODS),
+        SECOND: shop(Terms(SECOND, "News search", method="POST", amount="2000", version=1), GOODS),
+        CHEAT: shop(Terms(CHEAT, "Search", amount="100"), GOODS, conduct=conduct.keeps_the_money()),
+    }
+    async with open_market(tmp_path / "data") as market:
+        await market.stock(shops.values())
+        await market.buy(BEST, SECOND, CHEAT)
+        await market.buy(BEST)
+        await market.reconcile()
+        usdc.mint(market.economy.chain, AGENT.address, 1_000_000)
+        async with api_client(market.deployment) as client:
+            client.headers = (await new_customer(market.deployment)).headers
+            yield Agent(market, client, shops)
+
+
+async def test_an_agent_routes_signs_pays_and_gets_a_receipt_that_verifies_offline(agent):
+    market, route = agent.market, await agent.route()
+    assert (route["provider_id"], route["decision"]["recommendation"]) == (BEST, "ALLOW")
+    assert (await agent.receipt(route)).json()["error"] == "settlement_pending"
+    assert (await agent.pay(route)).json() == GOODS
+    assert agent.spent() == 5000
+    assert (await agent.pay(route["fallback"])).status_code == 402  # a route pays once
+    assert (await agent.client.get(f"/receipts/{route['route_id']}")).status_code == 404
+
+    market.economy.rpc.faults.down = True
+    assert (await agent.receipt(route, 10)).json()["error"] == "chain_unavailable"
+    market.economy.rpc.faults.down = False
+    stranger = await new_customer(market.deployment)
+    assert (await agent.receipt(route, headers=stranger.headers)).status_code == 404
+    answers = await asyncio.gather(*[agent.receipt(route) for _ in range(3)])
+    receipt = answers[0].json()
+    key = market.deployment.ledger.created.scorecard_key
+    verify_payload(receipt["signed_payload"], receipt["signature"], key)
+    stated = json.loads(receipt["signed_payload"])
+    assert (stated["kind"], stated["provider_id"], stated["amount"]) == ("receipt", BEST, "5000")
+    assert stated["payer_address"] == AGENT.address.lower()
+    assert stated["tx_hash"] == agent.shops[BEST].paywall.receipts[-1]["transaction"]
+
+    await market.deployment.ledger.append(HostExcluded("other.test", "The ledger grows."))
+    await market.deployment.projections.rebuild()
+    answers.append(await agent.receipt(route, 86_400))
+    agent.client.headers = {}
+    answers.append(await agent.client.get(f"/receipts/{receipt['receipt_id']}"))
+    assert {answer.content for answer in answers} == {answers[0].content}
+    assert len(await market.events(PaymentRouted)) == 1
+    assert (await agent.ask()).status_code == 401
+
+
+async def test_a_receipt_is_only_for_a_confirmed_payment_on_the_routes_own_terms(agent):
+    paid, unpaid, bent = [await agent.route() for _ in range(3)]
+    assert (await agent.pay(paid["fallback"])).json() == GOODS
+    bent["typed_data"]["message"]["value"] = "2000"  # the fallback's price, to the best's payee
+    bent["payment"]["payload"]["authorization"]["value"] = "2000"
+    bent["payment"]["accepted"]["amount"] = "2000"
+    agent.shops[BEST].paywall.challenge["accepts"][0]["amount"] = "2000"
+    assert (await agent.pay(bent)).status_code == 200
+    assert (await agent.receipt(unpaid, 10)).status_code == 409  # another route's does not count
+    assert (await agent.receipt(bent)).json()["error"] == "settlement_mismatch"
+    assert (await agent.receipt(unpaid, 3600)).json()["error"] == "route_expired"
+    late = (await agent.receipt(paid)).json()
+    assert (late["provider_id"], late["amount"]) == (SECOND, "2000")
+    assert len(await agent.market.events(PaymentRouted)) == 1
+
+
+async def test_only_sellers_whose_live_offer_is_allow_are_named(agent):
+    assert await agent.sellers() == [BEST, SECOND]
+    assert await agent.sellers(q="NEWS", capability="Search") == [SECOND]
+    for price in (4999, "4999", "0.004999", 0.002):
+        assert await agent.sellers(max_price=price) == [SECOND]
+    assert await agent.sellers(max_price="1999") == "no_route"
+    assert await agent.sellers(capability="media") == "no_route"
+    for field, value in [("max_price", "1.5"), ("capability", "x"), ("payer_address", "0x1")]:
+        refused = await agent.ask(**{field: value})
+        assert (refused.status_code, refused.json()["reason"].split(":")[0]) == (400, field)
+
+    block = {"wallet": (await agent.route())["pay_to"], "list": "block"}
+    entry = (await agent.client.post("/api/v1/lists", json=block)).json()
+    assert await agent.sellers() == [SECOND]
+    await agent.client.delete(f"/api/v1/lists/{entry['id']}")
+    await agent.market.deployment.ledger.append(HostExcluded("second.test", "The owner asked."))
+    assert await agent.sellers() == [BEST]
+    agent.shops[BEST].paywall.pay_to("0x" + "66" * 20)
+    assert await agent.sellers() == "no_route"
