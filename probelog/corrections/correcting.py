@@ -89,7 +89,7 @@ async def plan_correction(
         raise UsageError("A probe cannot be evaluated again. Retract it.")
     else:
         remedies = await reevaluations(ledger, number, selection, retracted, in_force)
-    async with projections.view() as view:
+    async with projections.current() as view:
         states = await view.get_many(ENDPOINTS, [endpoint_id(url) for url in remedies.originals])
     changes = changes_by(remedies.events, states, view.size, view.as_of)
     items = [
@@ -108,14 +108,14 @@ async def apply_correction(deployment: Deployment, plan: Plan) -> int:
     urls = {item.url for item in plan.endpoints}
     events = [plan.issued, *plan.remedies, *_itemized(plan)]
     watched: list[type[Event]] = [EvidenceRetracted, CorrectionIssued, RulesAdopted]
-    watched += PURCHASE_TYPES
+    watched += [EndpointProbed, *PURCHASE_TYPES]
     if plan.issued.action == "reevaluate":
         watched += [TemplateAdded, TemplateRetired, BlobRedacted]
-    if any(isinstance(event, EvidenceRetracted) and event.probes for event in plan.remedies):
-        watched.append(EndpointProbed)
 
     def decide(_: int, unseen: Sequence[Entry]) -> Sequence[Event]:
         for entry in unseen:
+            if isinstance(entry.event, EndpointProbed) and entry.seq < plan.issued.ledger_size:
+                continue  # the stated values include it
             if not isinstance(entry.event, EndpointEvent) or entry.event.url in urls:
                 raise StalePlan(
                     f"Entry {entry.seq} ({entry.event.type_name()}) arrived after the preview and "

@@ -22,16 +22,15 @@ def changes_by(
         entry = Entry(seq, as_of, NO_PREVIOUS.hex(), event)
         for key in ENDPOINTS.keys(entry):
             corrected[key] = ENDPOINTS.apply(corrected[key], entry, key)
-    changes = {}
-    for key, endpoint in states.items():
-        before = published_values(endpoint, as_of)
-        after = published_values(corrected[key] or endpoint, as_of)
-        changes[endpoint.url] = tuple(
-            Change(name, value, after[name])
-            for name, value in before.items()
-            if value != after[name]
-        )
-    return changes
+    return {
+        endpoint.url: changes_between(endpoint, corrected[key] or endpoint, as_of)
+        for key, endpoint in states.items()
+    }
+
+
+def changes_between(earlier: Endpoint, later: Endpoint, as_of: int) -> tuple[Change, ...]:
+    before, after = published_values(earlier, as_of), published_values(later, as_of)
+    return tuple(Change(n, before[n], after[n]) for n in before if before[n] != after[n])
 
 
 def published_values(endpoint: Endpoint, as_of: int) -> dict[str, str | None]:

@@ -197,6 +197,10 @@ async def test_evidence_that_arrives_after_the_plan_stops_it(deployment, clock):
     await deployment.ledger.append(*bought("https://other.test/", clock()))
     with pytest.raises(StalePlan):
         await apply_correction(deployment, plan)
+    plan = await plan_correction(deployment, "retract", "x", scope=Scope(since=0))
+    await deployment.ledger.append(probed("https://other.test/", clock()))
+    with pytest.raises(StalePlan):
+        await apply_correction(deployment, plan)
 
 
 async def test_a_large_correction_is_one_item_of_the_log_and_marks_every_entry(deployment, clock):
