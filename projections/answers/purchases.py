@@ -1,17 +1,20 @@
-"""What our purchases showed of one endpoint: L1 and L2, each under its own name."""
+"""What our purchases showed of one endpoint, as L1 and L2, and each purchase as a row."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from ledger.days import DAY_MS
+from ledger.days import DAY_MS, to_iso
 from ledger.events.evaluations import Conformance, L2Verdict, Mismatch
 from projections.answers.stamp import Part
+from projections.folds.purchases import PURCHASES, Bought
 from projections.rules.l1 import Outcome, Purchase
 from projections.rules.l2 import latest_evaluation
 from projections.rules.liveness import percentile_ms
-from projections.rules.quality import WINDOW_MS, Quality, wilson_interval, within
+from projections.rules.quality import PPM, WINDOW_MS, Quality, wilson_interval, within
 from projections.rules.rounding import ratio, share
+from projections.store.view import View
 
 
 class Interval(Part, frozen=True):
@@ -108,4 +111,69 @@ def _checked(found: Conformance) -> Checked:
         reason=found.reason,
         dialect=found.dialect,
         mismatches=found.mismatches,
+    )
+
+
+class PurchaseRow(NamedTuple):
+    """One line of the export. `seq` and `at` are its authorization's."""
+
+    seq: int
+    at: str
+    url: str
+    network: str
+    asset: str
+    pay_to: str
+    amount: str
+    payer: str
+    nonce: str
+    outcome: Outcome
+    counted: bool
+    retracted: bool
+    fault: str | None
+    tx_hash: str | None
+    status: int | None
+    error: str | None
+    latency_us: int | None
+    l2: L2Verdict | None
+    l2_by_template: L2Verdict | None
+    ground_truth: float | None
+    llm_opinion: float | None
+
+
+async def purchase_rows(view: View, *, after: int, before: int, limit: int) -> list[PurchaseRow]:
+    """Between these seqs, oldest first, whatever their age."""
+    rows = await view.select(
+        f"SELECT key FROM {view.table(PURCHASES)} WHERE seq > ? AND seq < ? ORDER BY seq LIMIT ?",
+        (after, before, limit),
+    )
+    found = await view.get_many(PURCHASES, [key for (key,) in rows])
+    return [_row(bought) for bought in found.values()]
+
+
+def _row(bought: Bought) -> PurchaseRow:
+    purchase = bought.purchase
+    reply, checked = purchase.reply, purchase.evaluation
+    truth, opinion = (checked.truth_ppm, checked.opinion_ppm) if checked else (None, None)
+    return PurchaseRow(
+        seq=purchase.seq,
+        at=to_iso(purchase.at),
+        url=bought.url,
+        network=purchase.network,
+        asset=purchase.asset,
+        pay_to=purchase.pay_to,
+        amount=purchase.amount,
+        payer=bought.payer,
+        nonce=purchase.nonce,
+        outcome=purchase.outcome,
+        counted=purchase.counted,
+        retracted=purchase.retracted,
+        fault=purchase.fault,
+        tx_hash=purchase.tx_hash,
+        status=reply.status if reply else None,
+        error=reply.error if reply else None,
+        latency_us=reply.latency_us if reply else None,
+        l2=checked.declared.verdict if checked else None,
+        l2_by_template=checked.by_template.verdict if checked and checked.by_template else None,
+        ground_truth=None if truth is None else truth / PPM,
+        llm_opinion=None if opinion is None else opinion / PPM,
     )

@@ -1,0 +1,54 @@
+"""Every purchase, as CSV."""
+
+import csv
+import io
+import re
+from collections.abc import AsyncIterator, Iterable
+
+from litestar import Router, get
+from litestar.response import Stream
+
+from api.context import Context, Injected
+from api.rendering import stamp_headers
+from projections.answers.purchases import PurchaseRow, purchase_rows
+
+ROWS_PER_READ = 500
+
+# Also after a semicolon or a tab, where a spreadsheet in another locale begins a cell.
+_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@])")
+
+
+@get("/api/v1/observatory/export.csv", media_type="text/csv")
+async def export_purchases(context: Injected[Context]) -> Stream:
+    """Every purchase, oldest first. No cell runs as a formula."""
+    async with context.projections.view() as view:
+        headers = {"Content-Disposition": 'attachment; filename="purchases.csv"'}
+    return Stream(_pages(context, view.size), headers=headers | stamp_headers(view))
+
+
+async def _pages(context: Context, size: int) -> AsyncIterator[str]:
+    """A view for each page, since a slow reader must not hold a snapshot open."""
+    yield _as_csv([PurchaseRow._fields])
+    after = -1
+    while True:
+        async with context.projections.view() as view:
+            rows = await purchase_rows(view, after=after, before=size, limit=ROWS_PER_READ)
+        if not rows:
+            return
+        yield _as_csv(rows)
+        after = rows[-1].seq
+
+
+def _as_csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
+
+
+ROUTER = Router("/", route_handlers=[export_purchases], tags=["Endpoints"])
