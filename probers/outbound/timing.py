@@ -62,6 +62,8 @@ class Deadline:
             read_at, lag_then = now, lag_now
             return self._allowed_s - self.spent_s
 
+        timer: asyncio.TimerHandle
+
         def check() -> None:
             nonlocal timer
             if (wait_s := left_s()) > 0 and self.lag_s < MAX_EXTENSION_S:
