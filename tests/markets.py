@@ -2,31 +2,40 @@
 
 import os
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from unittest import mock
 
 import time_machine
 
 from ledger.days import DAY_MS
+from probelog.audit.payments import PaymentAudit
 from probelog.deployment import Deployment
 from probelog.jobs.buy import buy_due
-from probelog.jobs.catalog import sync_catalogs
+from probelog.jobs.catalog import sync_sources
 from probelog.jobs.probe import probe_all
 from probelog.jobs.reconcile import reconcile_payments
+from probers.chain.reader import open_chain
 from projections.answers.spending import read_spending
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.urls import endpoint_id
 from sandbox.chain import usdc
-from sandbox.market.cases import case_url
+from sandbox.market.cases import GOODS, case_url, purchase_cases
 from sandbox.market.economy import DEFAULT_FUNDS, Economy, open_economy
+from sandbox.market.shop import shop
+from sandbox.terms import Terms
 from sandbox.world import World, open_world
 from tests.deployments import new_deployment
 
 DAY_S = DAY_MS // 1000
 
 
-def settings_for(economy, world, buying="", confirmations=2):
+def honest_shop(name, conduct=None):
+    """It sells for 0.001 USDC, and delivers unless given other conduct."""
+    return shop(Terms(case_url(name)), GOODS, conduct=conduct)
+
+
+def settings_for(economy, world, buying, confirmations):
     return f"""
 [catalog]
 sources = ["{world.catalog_url}"]
@@ -52,8 +61,15 @@ class Market:
 
     async def stock(self, shops):
         self.economy.mount(self.world, shops)
-        await sync_catalogs(self.deployment)
+        await sync_sources(self.deployment, [self.world.catalog_url])
         await probe_all(self.deployment)
+
+    async def stock_cases(self, *names, version=2, without="\n"):
+        """The named sellers of `purchase_cases`, or all whose name does not begin `without`."""
+        cases = purchase_cases(self.economy.chain, version)
+        shops = {name: cases[name] for name in names or cases if not name.startswith(without)}
+        await self.stock(shops.values())
+        return shops
 
     async def buy(self, *names, **options):
         return await buy_due(self.deployment, [self.url(name) for name in names], **options)
@@ -65,10 +81,9 @@ class Market:
     def url(self, name):
         return self.world.listed_url(name if "://" in name else case_url(name))
 
-    async def events(self, kind=object):
-        return [
-            e.event async for e in self.deployment.ledger.entries() if isinstance(e.event, kind)
-        ]
+    async def events(self, kind, name=None):
+        events = [entry.event async for entry in self.deployment.ledger.entries()]
+        return [e for e in events if isinstance(e, kind) and (not name or e.url == self.url(name))]
 
     async def purchases(self, name):
         async with self.deployment.projections.current() as view:
@@ -86,7 +101,9 @@ class Market:
 
 
 @asynccontextmanager
-async def open_market(folder, buying="", *, funds=DEFAULT_FUNDS, catalog_file=None, direct=False):
+async def open_market(
+    folder, buying="", *, funds=DEFAULT_FUNDS, catalog_file=None, direct=False, confirmations=2
+):
     """Time starts at the next 01:00 UTC, and `traveller` moves it."""
     start_s = (time.time() // DAY_S + 1) * DAY_S + 3600
     with time_machine.travel(start_s) as traveller:
@@ -94,8 +111,18 @@ async def open_market(folder, buying="", *, funds=DEFAULT_FUNDS, catalog_file=No
             open_economy(funds=funds) as economy,
             open_world(catalog_file, sellers=(), direct=direct) as world,
             new_deployment(
-                folder, settings_for(economy, world, buying), transport=world.transport
+                folder,
+                settings_for(economy, world, buying, confirmations),
+                transport=world.transport,
             ) as deployment,
         ):
             with mock.patch.dict(os.environ, PROBELOG_WALLET_KEY=economy.wallet_key):
                 yield Market(deployment, economy, world, traveller)
+
+
+async def audit_payments(market):
+    with closing(PaymentAudit()) as audit:
+        async for entry in market.deployment.ledger.entries():
+            audit.feed(entry)
+        async with open_chain(market.deployment.settings.chain) as chain:
+            return await audit.verify(chain, entry.at)

@@ -9,7 +9,7 @@ ACTIONS = frozenset(
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _IDENTIFIER = re.compile(r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{24,}")  # hashes and addresses hold no words
-_FIGURE_OF_SPEECH = re.compile(r"\bin order to\b", re.IGNORECASE)
+_FIGURE_OF_SPEECH = re.compile(r"\b(in order to|mint address|buy/sell)\b", re.IGNORECASE)
 
 
 def side_effect(method: str | None, path: str, description: str) -> str | None:

@@ -13,7 +13,9 @@ MIDNIGHT = 20_000 * DAY_MS
 
 
 def candidate(name, price=1000, **more):
-    return Candidate(f"https://{name}.test/", **{"host": name, "pay_to": f"0x{name}"} | more, price=price)
+    return Candidate(
+        f"https://{name}.test/", **{"host": name, "pay_to": f"0x{name}"} | more, price=price
+    )
 
 
 def lanes(candidates, budget, per_seller=5):
@@ -23,7 +25,9 @@ def lanes(candidates, budget, per_seller=5):
 def test_the_cohort_takes_70_percent_of_what_templates_leave_most_used_first():
     others = [candidate(f"c{n}", calls_30d=n) for n in range(10)]
     planned = lanes([candidate("t", templated=True), *others], budget=16_000)
-    assert planned == {"t": "template"} | {f"c{n}": "cohort" if n > 2 else "slow" for n in range(10)}
+    assert planned == {"t": "template"} | {
+        f"c{n}": "cohort" if n > 2 else "slow" for n in range(10)
+    }
 
 
 def test_a_member_keeps_its_seat_and_one_that_keeps_our_money_loses_it():
@@ -36,7 +40,10 @@ def test_neither_many_paths_nor_many_hosts_give_one_seller_more_seats():
     paths = [candidate(f"p{n}", host="one") for n in range(9)]
     hosts = [candidate(f"h{n}", pay_to="0xone") for n in range(9)]
     planned = lanes(paths + hosts, 10**6, per_seller=2)
-    assert Counter(name[0] for name, lane in planned.items() if lane == "cohort") == {"p": 2, "h": 2}
+    assert Counter(name[0] for name, lane in planned.items() if lane == "cohort") == {
+        "p": 2,
+        "h": 2,
+    }
 
 
 def test_the_rest_are_bought_longest_unbought_first_and_never_from_the_cohorts_share():
@@ -47,7 +54,9 @@ def test_the_rest_are_bought_longest_unbought_first_and_never_from_the_cohorts_s
     assert [s.candidate.bought_at for s in waiting] == [30]
 
 
-@given(st.lists(st.tuples(st.integers(0, 50_000), st.booleans()), max_size=40), st.integers(0, 10**6))
+@given(
+    st.lists(st.tuples(st.integers(0, 50_000), st.booleans()), max_size=40), st.integers(0, 10**6)
+)
 def test_every_candidate_gets_one_lane_and_a_day_stays_within_the_budget(drawn, budget):
     candidates = [candidate(f"c{n}", price, templated=t) for n, (price, t) in enumerate(drawn)]
     slots = plan(candidates, budget, 5)

@@ -30,6 +30,7 @@ KEY = "0x" + "11" * 32
         ("DELETE", "/thing", "", True),
         ("POST", "/tokens", "The newest tokens minted", False),
         ("POST", "/list", "Recent swaps, in order to compare pools", False),
+        ("POST", "/tokens", "Gives each mint address, and a buy/sell signal", False),
         ("GET", "/orderbook/better", "Tells you what to buy", False),
         ("GET", "/cid/bafkreia6urbk4bet7xkacbcad4aaaa", "", False),
     ],

@@ -1,0 +1,102 @@
+"""Cases 19, 23 and 24: several buyers, misbehaving sellers, and SIGKILL at every step."""
+
+import asyncio
+import base64
+import json
+import multiprocessing
+import os
+import random
+import signal
+import time
+from collections import Counter
+
+import time_machine
+
+from ledger.days import day_of
+from ledger.events.payments import PaymentAuthorized, PaymentExpired, PaymentSettled
+from probers.buying.plan import next_window
+from sandbox.market import conduct
+from sandbox.market.cases import GOODS
+from tests.markets import DAY_S, audit_payments, honest_shop, open_market
+from tests.probers.buying import buyer_process
+
+BUDGET = 12_000
+SELLERS = """honest settles_then_402 settles_then_500 settles_later made_up_receipt borrowed_receipt
+    never_settles rotating_payto""".split()  # noqa: SIM905
+
+
+async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path):
+    draw, forks = random.Random(3), multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload([buyer_process.__name__, "x402.mechanisms.evm.exact"])
+    settings = 'daily_budget_usdc = "0.012"\nconcurrency = 3'
+    async with open_market(tmp_path / "data", settings, direct=True) as market:
+        victims = []
+
+        def start(urls=(), death=None):
+            ahead_s = time.time() - time_machine.escape_hatch.time.time()
+            arguments = (market.deployment.folder, market.economy.wallet_key, ahead_s, urls, death)
+            process = forks.Process(target=buyer_process.run, args=arguments)
+            process.start()
+            return process
+
+        async def ended(*processes):
+            for process in processes:
+                await asyncio.to_thread(process.join)
+            return [process.exitcode for process in processes]
+
+        async def kills_in_flight(sale):
+            if victims:
+                os.kill(victims.pop().pid, signal.SIGKILL)
+            return await conduct.delivers(GOODS)(sale)
+
+        shops = await market.stock_cases(*SELLERS)
+        shops["killer"] = honest_shop("killer", kills_in_flight)
+        await market.stock([shops["killer"]])
+        urls = [market.url(name) for name in SELLERS]
+        await ended(start([market.url("honest")]))  # the slow start of the fork server
+        victims.append(victim := start([market.url("killer")]))
+        assert await ended(victim) == [-signal.SIGKILL]
+
+        for step in buyer_process.STEPS:
+            market.traveller.shift(DAY_S)
+            # The victim goes first, or the others could leave it nothing to die of.
+            calls = draw.randint(1, 3)
+            assert (step, await ended(start(urls, (step, calls)))) == (step, [-signal.SIGKILL])
+            rival = start((), (draw.choice(list(buyer_process.STEPS)), draw.randint(1, 3)))
+            codes = await ended(start(), start(draw.sample(urls, len(urls))), rival)
+            assert codes in ([0, 0, 0], [0, 0, -signal.SIGKILL])
+            await market.economy.settle_deferred()
+        await market.reconcile()
+
+        signed = {}
+        async for entry in market.deployment.ledger.entries():
+            if isinstance(entry.event, PaymentAuthorized):
+                signed[entry.event.nonce] = entry
+        settled = await market.events(PaymentSettled)
+        fates = Counter(e.nonce for e in await market.events(PaymentSettled | PaymentExpired))
+        assert fates == Counter(signed.keys())
+        assert market.outflow() == sum(int(event.amount) for event in settled) > 4 * BUDGET
+        assert market.outflow() == (await market.spending()).settled_total
+        assert (await audit_payments(market)).used_on_chain == len(settled)
+
+        daily = Counter()
+        for entry in signed.values():
+            daily[day_of(entry.at)] += int(entry.event.offer.amount)
+        assert max(daily.values()) == BUDGET
+
+        sent = [header for shop in shops.values() for header in shop.paywall.payments]
+        nonces = [
+            json.loads(base64.b64decode(h))["payload"]["authorization"]["nonce"] for h in sent
+        ]
+        assert len(nonces) == len(set(nonces))
+        assert set(nonces) < set(signed)
+        last_bought = {}
+        for entry in signed.values():
+            if entry.event.lane and entry.event.url in last_bought:
+                assert entry.at >= next_window(entry.event.lane, last_bought[entry.event.url])
+            last_bought[entry.event.url] = entry.at
+
+        for name in ("honest", "killer", "rotating_payto"):
+            assert set(await market.outcomes(name)) <= {"delivered", "inconclusive"}
+        [cut_off, *_] = await market.purchases("killer")
+        assert (cut_off.settled, cut_off.fault) == (True, "prober")
