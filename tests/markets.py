@@ -9,6 +9,7 @@ from unittest import mock
 import time_machine
 
 from ledger.days import DAY_MS
+from ledger.events import payments
 from probelog.audit.payments import PaymentAudit
 from probelog.deployment import Deployment
 from probelog.jobs.buy import buy_due
@@ -25,9 +26,15 @@ from sandbox.market.economy import DEFAULT_FUNDS, Economy, open_economy
 from sandbox.market.shop import shop
 from sandbox.terms import Terms
 from sandbox.world import World, open_world
-from tests.deployments import new_deployment
+from tests.deployments import FakeClock, new_deployment
 
 DAY_S = DAY_MS // 1000
+PAYMENT_EVENTS = (
+    payments.WalletEnrolled,
+    payments.PaymentAuthorized,
+    payments.PaymentSettled,
+    payments.PaymentExpired,
+)
 
 
 def honest_shop(name, conduct=None):
@@ -120,9 +127,24 @@ async def open_market(
                 yield Market(deployment, economy, world, traveller)
 
 
-async def audit_payments(market):
+async def audit_payments(deployment):
     with closing(PaymentAudit()) as audit:
-        async for entry in market.deployment.ledger.entries():
+        async for entry in deployment.ledger.entries():
             audit.feed(entry)
-        async with open_chain(market.deployment.settings.chain) as chain:
+        async with open_chain(deployment.settings.chain) as chain:
             return await audit.verify(chain, entry.at)
+
+
+@asynccontextmanager
+async def rewritten(market, folder, rewrite):
+    """A well-formed ledger with the same times, and `rewrite(event)` or nothing for each event."""
+    entries = [entry async for entry in market.deployment.ledger.entries()]
+    settings = (market.deployment.folder / "probelog.toml").read_text()
+    clock = FakeClock()
+    clock.now = entries[0].at
+    async with new_deployment(folder, settings, clock=clock) as forged:
+        for entry in entries[await forged.ledger.size() :]:
+            clock.now = entry.at
+            if isinstance(entry.event, PAYMENT_EVENTS) and (event := rewrite(entry.event)):
+                await forged.ledger.append(event)
+        yield forged

@@ -5,6 +5,7 @@ from ledger.errors import UsageError
 from probelog.deployment import open_deployment
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
 from probers.buying.records import set_paused
+from probers.chain.errors import ChainUnreadable
 from projections.answers.spending import read_spending
 
 if TYPE_CHECKING:
@@ -45,14 +46,18 @@ async def buy(
 
         from probelog.jobs.buy import buy_due, rehearse  # the switch must not wait for imports
 
-        summary = await (rehearse if dry_run else buy_due)(deployment, urls)
+        try:
+            summary = await (rehearse if dry_run else buy_due)(deployment, urls)
+        except ChainUnreadable as error:
+            advice = "Nothing more was signed. Check [chain] rpc_url, or try again later."
+            raise ChainUnreadable(f"{error} {advice}") from None
     report(summary, _in_words(summary), json=json)
 
 
 def _in_words(summary: "Summary") -> str:
     lines = [f"{_verdict(result)}  {result.url}  {result.detail}" for result in summary.results]
     if summary.dry_run:
-        lanes = Counter(result.lane for result in summary.results if result.action == "planned")
+        lanes = Counter[str](result.lane for result in summary.results if result.lane)
         lines.append(f"Planned: {summary.planned:,}{_counts(lanes)}. Nothing was signed.")
     else:
         advice = " `probelog reconcile` resolves them on chain." if summary.authorized else ""
@@ -71,6 +76,6 @@ def _verdict(result: "Result") -> str:
     return f"{result.action:10} {result.reason or '':19}"
 
 
-def _counts(counts: Counter[str] | Counter[str | None]) -> str:
-    parts = [f"{count:,} {name}" for name, count in counts.most_common() if name]
+def _counts(counts: Counter[str]) -> str:
+    parts = [f"{count:,} {name}" for name, count in counts.most_common()]
     return f" ({', '.join(parts)})" if parts else ""

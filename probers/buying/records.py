@@ -39,6 +39,9 @@ async def record_once(
     return bool((await ledger.append_if(decide, types=rivals, since=since, blobs=blobs)).seqs)
 
 
+MAX_REFUSALS_AT_ONCE = 2000
+
+
 class Refusal(NamedTuple):
     prospect: Prospect
     refused: Refused
@@ -61,14 +64,14 @@ class Refusal(NamedTuple):
 
 
 async def record_refusals(ledger: Ledger, refusals: Sequence[Refusal], since: int) -> list[Refusal]:
-    """Gives those that were news."""
+    """Gives those that were news. Past the limit, the rest are still news at the next run."""
     now, recorded = ledger.clock(), list[Refusal]()
 
     def decide(at: int, unseen: Sequence[Entry]) -> list[Event]:
         recorded[:] = [refusal for refusal in fresh if refusal.is_news(unseen, at)]
         return [refusal.event(now) for refusal in recorded]
 
-    if fresh := [refusal for refusal in refusals if refusal.is_news((), now)]:
+    if fresh := [r for r in refusals if r.is_news((), now)][:MAX_REFUSALS_AT_ONCE]:
         await ledger.append_if(decide, types=[PaymentRefused, PaymentAuthorized], since=since)
     return recorded
 

@@ -228,7 +228,7 @@ async def test_no_signature_key_or_secret_reaches_an_event_blob_or_log(market, m
     assert body.private
     assert "x-token" in json.loads(body.content)["headers"]
     digests = await deployment.ledger.database.fetch("SELECT digest FROM blobs")
-    blobs = [(await deployment.ledger.blob(digest)).content for (digest,) in digests]
+    blobs = [(await deployment.ledger.blob(digest.hex())).content for (digest,) in digests]
     files = [path.read_bytes() for path in deployment.folder.rglob("*") if path.is_file()]
     kept = b"".join([*blobs, *files, repr((logs, summary)).encode()])
     [header] = shop.paywall.payments

@@ -1,0 +1,87 @@
+"""Check 7, on ledgers that were rewritten by someone who holds the log's key."""
+
+import pytest
+from msgspec.structs import replace
+
+from ledger.events.payments import (
+    PaymentAuthorized,
+    PaymentExpired,
+    PaymentSettled,
+    PurchaseEvent,
+    WalletEnrolled,
+)
+from probelog.audit.payments import PaymentsWrong
+from probers.chain.errors import ChainUnreadable
+from sandbox.chain import usdc
+from sandbox.market.cases import case_url
+from sandbox.market.economy import BUYER
+from sandbox.terms import address_of
+from tests.markets import audit_payments, open_market, rewritten
+
+CHEAT, UNPAID = case_url("settles_then_500"), case_url("never_settles")
+
+
+def omits_a_payment(event, _):
+    return None if isinstance(event, PurchaseEvent) and event.url == CHEAT else event
+
+
+def omits_the_wallet(event, _):
+    return None if isinstance(event, WalletEnrolled) else event
+
+
+def claims_a_payment(event, real):
+    unpaid = isinstance(event, PaymentExpired)
+    return replace(real, url=event.url, nonce=event.nonce) if unpaid else event
+
+
+def denies_a_payment(event, real):
+    denied = PaymentExpired(CHEAT, real.nonce, real.observed_at, real.block_number, 2**32)
+    return denied if event == real else event
+
+
+def understates_a_payment(event, real):
+    return replace(real, amount="1") if event == real else event
+
+
+def names_another_payee(event, real):
+    if isinstance(event, PaymentAuthorized) and event.nonce == real.nonce:
+        return replace(event, offer=replace(event.offer, pay_to=address_of("innocent")))
+    return event
+
+
+FORGERIES = {
+    omits_a_payment: "has no payment.authorized with its nonce",
+    omits_the_wallet: "never enrolled",
+    claims_a_payment: "never happened",
+    denies_a_payment: "expired an authorization that was used",
+    understates_a_payment: "not the amount, payee",
+    names_another_payee: "not the amount, payee",
+}
+
+
+@pytest.fixture
+async def market(tmp_path):
+    async with open_market(tmp_path / "data") as market:
+        usdc.pay(market.economy.chain, BUYER, address_of("before the enrolment"), 7)
+        market.traveller.shift(10)
+        await market.stock_cases("honest", "settles_then_500", "never_settles")
+        await market.buy()
+        await market.reconcile()
+        yield market
+
+
+async def test_a_true_ledger_passes_and_every_forged_one_fails(market, tmp_path):
+    counts = await audit_payments(market.deployment)
+    assert (counts.settled, counts.expired, counts.used_on_chain) == (2, 1, 2)
+    [real] = await market.events(PaymentSettled, "settles_then_500")
+    for forge, problem in FORGERIES.items():
+        folder = tmp_path / forge.__name__
+        async with rewritten(market, folder, lambda event, f=forge: f(event, real)) as forged:
+            with pytest.raises(PaymentsWrong, match=problem):
+                await audit_payments(forged)
+
+
+async def test_an_unreachable_chain_is_not_called_tampering(market):
+    market.economy.rpc.faults.down = True
+    with pytest.raises(ChainUnreadable):
+        await audit_payments(market.deployment)
