@@ -12,7 +12,7 @@ from ledger.events.base import Event
 from ledger.events.core import RulesAdopted
 from ledger.storage.database import Reader, Row, Transaction, marks
 from projections.folds import all_folds
-from projections.folds.base import Fold
+from projections.folds.base import Fold, State
 from projections.rules import KNOWN_RULES_VERSIONS
 from projections.store import builds
 from projections.store.builds import HISTORY_SPAN_BITS, Build
@@ -58,6 +58,13 @@ class Folding:
             rules_version=rules_version,
         )
         self.build = self.build._replace(position=position)
+
+    async def get(self, reader: Reader, fold: Fold[State], key: str) -> State | None:
+        """A state after the entries so far, whether saved or not."""
+        state = self._changed[fold].get(key)
+        if state is None and self._has_stored:
+            state = (await read_states(reader, self.build, fold, [key])).get(key)
+        return state_decoder(fold)(state) if state else None
 
     async def save(self, transaction: Transaction, now: int) -> None:
         """Afterwards the tables are exactly as of `now`, or of the last entry if that is later."""

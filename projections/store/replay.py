@@ -6,6 +6,7 @@ from typing import Self
 
 from ledger.entries import Entry
 from ledger.storage.database import Database
+from projections.folds.base import Fold, State
 from projections.store import builds
 from projections.store.builds import Build
 from projections.store.folding import Folding
@@ -38,6 +39,10 @@ class Replay:
         elif self._folding.held_history > MAX_HELD_HISTORY:
             async with self._database.write() as transaction:
                 await self._folding.save_history(transaction)
+
+    async def get(self, fold: Fold[State], key: str) -> State | None:
+        """A state after the entries so far, with no need to settle."""
+        return await self._folding.get(self._database, fold, key)
 
     async def settle(self, as_of: int) -> None:
         """Computes every score for the entries so far, at this time. Feeding may go on after it."""

@@ -1,0 +1,154 @@
+"""Statements to reproduce: answers sampled from a service, and signed scorecards."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from ledger.checkpoints import Checkpoint
+from ledger.days import from_iso
+from ledger.errors import BadNote, TooOld, UsageError
+from ledger.scorecards import verify_payload
+from probelog.audit.entries import LAST_AT
+from probelog.audit.heads import read_given_file
+from probelog.audit.replays import all_of
+from probelog.audit.replays.base import Params, Route, Scorecard
+from probelog.audit.report import Wrong
+from projections.rules import KNOWN_RULES_VERSIONS
+from projections.store.view import View
+
+MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
+MAX_SHOWN_CHARS = 120
+_KINDS = {scorecard.kind: scorecard for scorecard in all_of(Scorecard)}
+_ABSENT = object()
+
+
+class Stamp(NamedTuple):
+    size: int
+    as_of: int
+    rules_version: int
+
+
+class _Stated(NamedTuple):
+    size: Annotated[int, msgspec.Meta(ge=1)]
+    as_of: str
+    rules_version: int
+
+
+def read_stamp(place: str, size: object, as_of: object, rules_version: object) -> Stamp:
+    try:
+        stated = msgspec.convert((size, as_of, rules_version), _Stated, strict=False)
+        stamp = Stamp(stated.size, min(from_iso(stated.as_of), LAST_AT), stated.rules_version)
+    except (ValueError, OverflowError):
+        reason = f"{place} does not state its ledger size, time and rules version."
+        raise Wrong(reason, file=place) from None
+    if stamp.rules_version not in KNOWN_RULES_VERSIONS:
+        raise TooOld(f"{place} uses rules version {stamp.rules_version}. Upgrade Probelog.")
+    return stamp
+
+
+@dataclass(frozen=True)
+class Answer:
+    place: str
+    stamp: Stamp
+    route: Route
+    params: Params
+    body: bytes
+
+    counted_as = "answers"
+
+    async def problem(self, view: View, _: Checkpoint) -> str | None:
+        if view.rules_version != self.stamp.rules_version:
+            return f"the ledger then had rules version {view.rules_version}"
+        ours = msgspec.json.encode(await self.route.reproduce(view, self.params))
+        return difference(msgspec.json.decode(self.body), msgspec.json.decode(ours))
+
+
+@dataclass(frozen=True)
+class Card:
+    place: str
+    stamp: Stamp
+    scorecard: Scorecard
+    payload: str
+
+    counted_as = "scorecards"
+
+    async def problem(self, view: View, head: Checkpoint) -> str | None:
+        stated = json.loads(self.payload)
+        if (ours := await self.scorecard.reproduce(view, stated, head)) is None:
+            return f"the ledger supports no such statement as {_shown(stated)}"
+        found = difference(stated, json.loads(ours))
+        return found and f"{found}, in the scorecard {_shown(stated)}"
+
+
+@dataclass(frozen=True)
+class Signed:
+    """An object with a `signed_payload`, wherever it stood in a document."""
+
+    place: str
+    fields: dict[str, Any]
+
+    def card(self, public_key: str) -> Card:
+        payload, place = self.fields["signed_payload"], self.place
+        try:
+            verify_payload(payload, str(self.fields.get("signature")), public_key)
+            stated = msgspec.json.decode(payload, type=dict[str, Any])
+        except (BadNote, ValueError, RecursionError) as error:
+            raise Wrong(f"{place}: {error}", file=place) from None
+        for name in sorted(stated.keys() & self.fields.keys()):
+            if stated[name] != self.fields[name]:
+                reason = f"{place} shows {name} as {_shown(self.fields[name])}, but signs "
+                raise Wrong(f"{reason}{_shown(stated[name])}.", file=place)
+        if (kind := str(stated.get("kind"))) not in _KINDS:
+            raise TooOld(f"{place} has a scorecard of the kind {kind!r}. Upgrade Probelog.")
+        stamp = read_stamp(place, *map(stated.get, ("ledger_size", "as_of", "rules_version")))
+        return Card(place, stamp, _KINDS[kind], payload)
+
+
+def signed_in(document: object, place: str) -> Iterator[Signed]:
+    waiting = [document]
+    while waiting:
+        match waiting.pop():
+            case {"signed_payload": str()} as fields:
+                yield Signed(place, dict(fields))
+            case dict(members):
+                waiting += reversed(members.values())
+            case list(items):
+                waiting += reversed(items)
+
+
+def read_scorecards(path: Path) -> list[Signed]:
+    """One signed row, or a whole saved answer with any number of them."""
+    try:
+        found = list(signed_in(json.loads(read_given_file(path, MAX_DOCUMENT_BYTES)), str(path)))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--scorecard {path} is not JSON: {error}.") from None
+    if not found:
+        raise UsageError(
+            f"--scorecard {path} holds no signed_payload. Save a signed answer, such as "
+            "/rankings/paid, or one of its rows."
+        )
+    return found
+
+
+def difference(stated: Any, ours: Any, where: str = "") -> str | None:
+    """The first of our values that is stated otherwise. A later release may add fields."""
+    if stated == ours:
+        return None
+    if isinstance(stated, dict) and isinstance(ours, dict):
+        parts = [(stated.get(k, _ABSENT), v, f"{where}.{k}") for k, v in ours.items()]
+        parts = [part for part in parts if part[2] != ".disclaimer"]
+    elif isinstance(stated, list) and isinstance(ours, list):
+        parts = [(*pair, f"{where}[{n}]") for n, pair in enumerate(zip(stated, ours, strict=False))]
+        parts.append((len(stated), len(ours), f"{where}.length"))
+    else:
+        name = where.lstrip(".") or "the answer"
+        return f"{name} is {_shown(stated)}, but the ledger gives {_shown(ours)}"
+    return next(filter(None, (difference(*part) for part in parts)), None)
+
+
+def _shown(value: object) -> str:
+    return "absent" if value is _ABSENT else json.dumps(value)[:MAX_SHOWN_CHARS]

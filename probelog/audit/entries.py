@@ -1,0 +1,136 @@
+"""Check 2: streams the log a bundle at a time, through its chain, its tiles and its root."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+
+from anchoring.fetching import Unavailable
+from anchoring.layout import CHECKPOINT
+from ledger.checkpoints import Checkpoint
+from ledger.days import day_start
+from ledger.entries import MAX_ENTRY_BYTES, NO_PREVIOUS, Envelope, decode_envelope
+from ledger.errors import BadProof, InvalidEvent
+from ledger.tiles import ENTRIES, WIDTH, RightEdge, Tile, decode_bundle, split_hashes
+from ledger.tree import HASH_BYTES, leaf_hash
+from probelog.audit.report import Check, Wrong
+from probelog.audit.sources import Source
+
+BUNDLES_AHEAD = 4
+LAST_AT = day_start("9999-01-01")  # later days have no name
+
+
+@dataclass(frozen=True)
+class Page:
+    """One bundle, with its chain and its tile checked. Use it before asking for the next."""
+
+    start: int
+    raw: list[bytes]
+    leaves: list[bytes]
+    envelopes: list[Envelope]
+    before: RightEdge
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.raw)
+
+    def root_at(self, size: int) -> bytes:
+        edge = RightEdge(self.before.size, self.before.levels)
+        edge.extend(self.leaves[: size - self.start])
+        return edge.root()
+
+
+async def checked_pages(
+    source: Source, head: Checkpoint, check: Check
+) -> AsyncGenerator[Page, None]:
+    """No page is known to be the signed log's until this has ended without an error."""
+    edge, prev, at = RightEdge(), NO_PREVIOUS.hex(), 0
+    upper: dict[int, tuple[Tile, list[bytes]]] = {}
+    bundles = -(-head.size // WIDTH)
+    ahead: deque[asyncio.Task[tuple[list[bytes], list[bytes]]]] = deque()
+    try:
+        for number in range(bundles):
+            for wanted in range(number + len(ahead), min(bundles, number + BUNDLES_AHEAD)):
+                ahead.append(asyncio.create_task(_read_bundle(source, wanted, head.size)))
+            raw, hashes = await ahead.popleft()
+            leaves = list(map(leaf_hash, raw))
+            bundle = Tile.in_tree(ENTRIES, number, head.size)
+            envelopes = _check_bundle(bundle, raw, leaves, hashes, prev, at)
+            yield Page(edge.size, raw, leaves, envelopes, edge)
+            prev, at = leaves[-1].hex(), envelopes[-1].at
+            check.count("entries", len(raw))
+            check.count("tiles", 2)
+            for level, index, node in edge.extend(leaves):
+                if index % WIDTH == 0:
+                    tile = Tile.in_tree(level, index // WIDTH, head.size)
+                    upper[level] = tile, await _read_hashes(source, tile)
+                    check.count("tiles")
+                tile, stated = upper[level]
+                if stated[index % WIDTH] != node:
+                    reason = f"Hash {index % WIDTH} of {tile.path} is not that of its entries."
+                    raise Wrong(reason, file=tile.path)
+    finally:
+        for task in ahead:
+            task.cancel()
+        await asyncio.gather(*ahead, return_exceptions=True)
+    if not head.size or edge.root() != head.root:
+        reason = f"The {head.size:,} entries do not give the root that the checkpoint signs."
+        raise Wrong(reason, file=CHECKPOINT)
+
+
+def _check_bundle(
+    bundle: Tile, raw: list[bytes], leaves: list[bytes], hashes: list[bytes], prev: str, at: int
+) -> list[Envelope]:
+    envelopes, seq = [], bundle.number * WIDTH
+
+    def wrong(problem: str) -> Wrong:
+        return Wrong(f"Entry {seq}, in {bundle.path}, {problem}", seq=seq, file=bundle.path)
+
+    for entry, leaf, stated in zip(raw, leaves, hashes, strict=False):
+        try:
+            envelope = decode_envelope(entry)
+        except InvalidEvent as error:
+            raise wrong(f"is malformed. {error}") from None
+        if envelope.seq != seq:
+            raise wrong(f"is not there: entry {envelope.seq} stands in its place.")
+        if leaf != stated:
+            raise wrong(f"does not match its hash in {bundle._replace(level=0).path}.")
+        if envelope.prev != prev:
+            raise wrong(f"has a `prev` that is not the hash of entry {seq - 1}.")
+        if not at <= envelope.at < LAST_AT:
+            raise wrong("has an `at` before that of the entry before it, or past any date.")
+        envelopes.append(envelope)
+        seq, prev, at = seq + 1, leaf.hex(), envelope.at
+    if len(raw) != bundle.width:
+        raise wrong("is missing." if len(raw) < bundle.width else "is one too many for its bundle.")
+    return envelopes
+
+
+async def _read_bundle(source: Source, number: int, size: int) -> tuple[list[bytes], list[bytes]]:
+    """A bundle's entries, and the leaf hashes that its tile states."""
+    bundle = Tile.in_tree(ENTRIES, number, size)
+    found, content = await _read_tile(source, bundle, WIDTH * (2 + MAX_ENTRY_BYTES))
+    try:
+        entries = decode_bundle(content)
+    except BadProof:
+        raise Wrong(f"{found.path} ends in the middle of an entry.", file=found.path) from None
+    hashes = await _read_hashes(source, bundle._replace(level=0))
+    return entries if found == bundle else entries[: bundle.width], hashes
+
+
+async def _read_hashes(source: Source, tile: Tile) -> list[bytes]:
+    found, content = await _read_tile(source, tile, WIDTH * HASH_BYTES)
+    if len(content) != found.width * HASH_BYTES:
+        raise Wrong(f"{found.path} does not hold {found.width} hashes.", file=found.path)
+    return split_hashes(content)[: tile.width]
+
+
+async def _read_tile(source: Source, tile: Tile, max_bytes: int) -> tuple[Tile, bytes]:
+    """A log that has grown since its checkpoint may have dropped a partial tile for the full."""
+    try:
+        return tile, await source.read(tile.path, max_bytes)
+    except (Wrong, Unavailable):
+        full = tile._replace(width=WIDTH)
+        if tile == full or (content := await source.find(full.path, max_bytes)) is None:
+            raise
+        return full, content

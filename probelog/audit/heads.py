@@ -1,0 +1,118 @@
+"""Checks 1 and 3: the checkpoint's signature, the key in entry 0, and a checkpoint kept earlier."""
+
+import codecs
+from pathlib import Path
+
+import msgspec
+
+from anchoring.layout import CHECKPOINT, VKEY
+from ledger.checkpoints import Checkpoint
+from ledger.entries import decode_entry
+from ledger.errors import BadNote, InvalidEvent, TooOld, UsageError
+from ledger.events.core import FORMAT, LedgerCreated
+from ledger.notes import Verifier
+from probelog.audit.entries import Page
+from probelog.audit.report import Check, Wrong
+from probelog.audit.sources import MAX_NOTE_BYTES, Source
+
+
+def read_given_file(path: Path, max_bytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(content) > max_bytes:
+        raise UsageError(f"{path} is over {max_bytes:,} bytes, so it is not the file meant.")
+    return content
+
+
+def _read_saved_text(path: Path) -> bytes:
+    """Without what an editor or `$(…)` does to a text in saving it."""
+    content = read_given_file(path, MAX_NOTE_BYTES).removeprefix(codecs.BOM_UTF8)
+    return b"\n".join(content.strip().splitlines()) + b"\n"
+
+
+def given_key(key: str) -> Verifier:
+    """A verifier key, or the name of a file that holds one."""
+    if key.count("+") < 2 and Path(key[:255]).is_file():
+        key = _read_saved_text(Path(key)).decode(errors="replace")
+    try:
+        return Verifier.parse(key)
+    except BadNote as error:
+        raise UsageError(f"--key: {error} The operator publishes it as /log/vkey.") from None
+
+
+async def signed_head(
+    source: Source, key: Verifier | None, check: Check
+) -> tuple[str, Checkpoint, Verifier]:
+    note, stated = await source.read(CHECKPOINT, MAX_NOTE_BYTES), None
+    try:
+        if content := await source.find(VKEY, MAX_NOTE_BYTES):
+            stated = Verifier.parse(content.decode(errors="replace"))
+    except BadNote as error:
+        raise Wrong(f"vkey: {error}", file=VKEY) from None
+    if (verifier := key or stated) is None:
+        raise Wrong("vkey is missing. Give the log's key with --key.", file=VKEY)
+    if key is None:
+        check.note(f"No --key was given, so this trusted the source's own: {verifier.vkey}")
+    try:
+        head = Checkpoint.verified(note, verifier)
+    except BadNote as error:
+        raise Wrong(f"checkpoint: {error}", file=CHECKPOINT) from None
+    if stated not in (None, verifier):
+        raise Wrong("vkey is not the key that signed the checkpoint.", file=VKEY)
+    return note.decode(), head, verifier
+
+
+class _Format(msgspec.Struct):
+    format: int = 0
+
+
+class _FirstEntry(msgspec.Struct):
+    event: _Format
+
+
+def founding(raw: bytes, verifier: Verifier) -> LedgerCreated:
+    try:
+        if (stated := msgspec.json.decode(raw, type=_FirstEntry).event.format) > FORMAT:
+            raise TooOld(f"This ledger has format {stated}. Upgrade Probelog to audit it.")
+        event = decode_entry(raw).event
+    except (InvalidEvent, ValueError) as error:
+        raise Wrong(f"Entry 0 does not begin a ledger. {error}", seq=0) from None
+    if not isinstance(event, LedgerCreated):
+        raise Wrong("Entry 0 is not ledger.created.", seq=0)
+    if (event.origin, event.log_key) != (verifier.name, verifier.vkey):
+        raise Wrong("Entry 0 names another origin or key than the checkpoint's.", seq=0)
+    return event
+
+
+class KeptCheckpoint:
+    """The whole log passes by anyway, so its earlier root is recomputed, with no proof."""
+
+    def __init__(self, path: Path, check: Check) -> None:
+        self._path, self._check = path, check
+        self._note = _read_saved_text(path)
+        self._root: bytes | None = None
+        try:
+            self._kept = Checkpoint.unverified(self._note)
+        except BadNote as error:
+            raise UsageError(f"--since {path}: {error} Give a copy of /log/checkpoint.") from None
+
+    def feed(self, page: Page) -> None:
+        if page.start <= self._kept.size <= page.end:
+            self._root = page.root_at(self._kept.size)
+
+    def finish(self, head: Checkpoint, verifier: Verifier) -> None:
+        size, name = self._kept.size, str(self._path)
+        try:
+            Checkpoint.verified(self._note, verifier)
+        except BadNote as error:
+            raise Wrong(f"{name} is not a checkpoint of this log. {error}", file=name) from None
+        if size > head.size:
+            reason = f"{name} signs {size:,} entries, but the log now shows only {head.size:,}."
+            raise Wrong(reason, seq=head.size, file=name)
+        if self._root != self._kept.root:
+            reason = f"The first {size:,} entries are not those that {name} signs: the log forked."
+            raise Wrong(reason, file=name)
+        self._check.count("entries_then", size)

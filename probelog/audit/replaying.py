@@ -1,0 +1,160 @@
+"""Check 6: replays every projection, and stops wherever a statement says that it was computed."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from anchoring.fetching import Unavailable
+from ledger.checkpoints import Checkpoint
+from ledger.days import HOUR_MS, to_iso
+from ledger.entries import Entry, decode_entry
+from ledger.errors import InvalidEvent, StorageError
+from ledger.events import EVENT_TYPES
+from ledger.storage.log import PAGE_ENTRIES
+from ledger.storage.sqlite import SqliteDatabase
+from probelog.audit.claims import Answer, Card
+from probelog.audit.entries import Page
+from probelog.audit.replays import all_of
+from probelog.audit.replays.base import Derived
+from probelog.audit.report import Check, Wrong
+from projections.folds.base import Fold, State
+from projections.rules.urls import BadUrl
+from projections.store.replay import Replay
+from projections.store.view import View
+
+STALE_AFTER_MS = HOUR_MS
+
+# What our own code raises on values that no honest log or answer holds.
+_UNFIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, BadUrl)
+
+
+@asynccontextmanager
+async def temporary_replay() -> AsyncIterator[Replay]:
+    with TemporaryDirectory(prefix="probelog-audit-") as folder:
+        path = Path(folder, "replay.sqlite")
+        database = await SqliteDatabase.open(path, create=True, durable=False)
+        try:
+            yield await Replay.begin(database, history=False)
+        finally:
+            await database.close()
+
+
+class Replaying:
+    def __init__(
+        self, replay: Replay, origin: str, claims: Iterable[Answer | Card], check: Check
+    ) -> None:
+        self._replay, self._origin, self._check = replay, origin, check
+        self._claims: dict[int, list[Answer | Card]] = {}
+        for claim in sorted(claims, key=lambda claim: claim.stamp):
+            self._claims.setdefault(claim.stamp.size, []).append(claim)
+        derived = all_of(Derived)
+        self._derived = {
+            kind: [d for d in derived if issubclass(kind, d.events)]
+            for kind in EVENT_TYPES.values()
+        }
+        self._held: list[Entry] = []
+        self._last_hash = b""
+        self._latest: Answer | Card | None = None  # of those stated just before the next entry
+        self._halted = False
+        check.counts.update(entries=0, answers=0, scorecards=0)
+
+    async def feed(self, page: Page) -> None:
+        if not self._halted:
+            self._halted = True
+            with self._check.attempt(), self._translating(page.start):
+                await self._feed(page)
+                self._halted = False
+
+    async def finish(self, size: int) -> None:
+        if self._halted:
+            return
+        with self._translating(size - 1):
+            await self._flush()
+            await self._replay.settle(0)
+        if self._claims:
+            claim = self._claims[max(self._claims)][0]
+            raise Unavailable(
+                f"{claim.place} was computed from {claim.stamp.size:,} entries, and this copy of "
+                f"the log has {size:,}. Audit a newer one: if none exists, entries are withheld."
+            )
+
+    async def get(self, fold: Fold[State], key: str) -> State | None:
+        await self._flush()
+        return await self._replay.get(fold, key)
+
+    @asynccontextmanager
+    async def view(self, as_of: int) -> AsyncIterator[View]:
+        await self._flush()
+        await self._replay.settle(as_of)
+        async with self._replay.view() as view:
+            yield view
+
+    async def _feed(self, page: Page) -> None:
+        for seq, (raw, leaf) in enumerate(zip(page.raw, page.leaves, strict=True), page.start):
+            try:
+                entry = decode_entry(raw)
+            except InvalidEvent as error:
+                raise Wrong(str(error), seq=seq) from None
+            if self._latest:
+                self._note_if_stale(self._latest, entry)
+            for derived in self._derived[type(entry.event)]:
+                await self._check_derived(derived, entry)
+            self._held.append(entry)
+            self._last_hash = leaf
+            if seq + 1 in self._claims:
+                await self._reproduce(Checkpoint(self._origin, seq + 1, page.root_at(seq + 1)))
+        if len(self._held) >= PAGE_ENTRIES:
+            await self._flush()
+
+    async def _flush(self) -> None:
+        if held := self._held:
+            self._held = []
+            await self._replay.feed(held, self._last_hash)
+            self._check.count("entries", len(held))
+
+    async def _check_derived(self, derived: Derived, entry: Entry) -> None:
+        await self._flush()
+        try:
+            problem = await derived.check(entry, self)
+        except _UNFIT as error:
+            problem = f"It holds a value that cannot be used: {error}."
+        if problem:
+            name = entry.event.type_name()
+            raise Wrong(f"Entry {entry.seq} ({name}) does not follow. {problem}", seq=entry.seq)
+        self._check.count(derived.name)
+
+    async def _reproduce(self, head: Checkpoint) -> None:
+        for as_of, claims in groupby(self._claims.pop(head.size), lambda c: c.stamp.as_of):
+            async with self.view(as_of) as view:
+                for claim in claims:
+                    self._latest = claim
+                    with self._check.attempt():
+                        await self._compare(claim, view, head)
+
+    async def _compare(self, claim: Answer | Card, view: View, head: Checkpoint) -> None:
+        try:
+            problem = await claim.problem(view, head)
+        except _UNFIT as error:
+            problem = f"it holds a value that cannot be used ({error!r})"
+        if problem:
+            reason = f"{claim.place} does not follow from the first {head.size:,} entries: "
+            raise Wrong(f"{reason}{problem}.", file=claim.place)
+        self._check.count(claim.counted_as)
+
+    def _note_if_stale(self, claim: Answer | Card, left_out: Entry) -> None:
+        """True of the entries that it states, but those were not all that there were."""
+        self._latest = None
+        if left_out.at < claim.stamp.as_of - STALE_AFTER_MS:
+            self._check.note(
+                f"{claim.place} is dated {to_iso(claim.stamp.as_of)}, yet leaves out the entries "
+                f"from {left_out.seq} on, which begin at {to_iso(left_out.at)}."
+            )
+
+    @contextmanager
+    def _translating(self, near_seq: int) -> Iterator[None]:
+        try:
+            yield
+        except (StorageError, *_UNFIT) as error:
+            raise Unavailable(f"The replay stopped near entry {near_seq}: {error}") from error

@@ -1,0 +1,111 @@
+"""What an audit found. Passed, failed and not checked are kept apart, each with its counts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from msgspec import Struct
+
+from anchoring.fetching import Unavailable
+from ledger.errors import ProbelogError, TooOld
+from ledger.text import clean
+
+MAX_SENTENCE_CHARS = 600
+MAX_NOTES = 20
+
+TITLES = {
+    "signature": "Checkpoint signature",
+    "entries": "Entries, tiles and root",
+    "since": "Extends a kept checkpoint",
+    "seals": "Seals and timestamp files",
+    "bitcoin": "Bitcoin blocks",
+    "replay": "Replay of published answers",
+    "payments": "Payments on Base",
+}
+SIMULATED = "This ledger says that it is SIMULATED: its sellers, payments and blocks are not real."
+
+
+class Wrong(ProbelogError):
+    """The evidence is wrong, at a place that the message names too."""
+
+    def __init__(self, reason: str, *, seq: int | None = None, file: str | None = None) -> None:
+        super().__init__(reason)
+        self.seq = seq
+        self.file = file
+
+
+class Check(Struct, kw_only=True):
+    number: int
+    name: str
+    requested: bool = True
+    status: Literal["passed", "failed", "not_checked"] = "not_checked"
+    reason: str | None = None  # why it did not pass
+    seq: int | None = None  # the first bad entry
+    file: str | None = None  # the first bad file or route
+    counts: dict[str, int] = {}
+    notes: list[str] = []
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Keeps the first failure, or else the first reason why a step could not be made."""
+        try:
+            yield
+        except Wrong as error:
+            if self.status != "failed":
+                self.status, self.seq, self.file = "failed", error.seq, error.file
+                self.reason = clean(str(error), MAX_SENTENCE_CHARS)
+        except (Unavailable, TooOld) as error:
+            self.reason = self.reason or clean(str(error), MAX_SENTENCE_CHARS)
+
+    @property
+    def clear(self) -> bool:
+        """It was asked for, and nothing has gone wrong so far."""
+        return self.requested and self.reason is None
+
+    def conclude(self) -> None:
+        if self.clear:
+            self.status = "passed"
+
+    def count(self, what: str, more: int = 1) -> None:
+        self.counts[what] = self.counts.get(what, 0) + more
+
+    def note(self, sentence: str) -> None:
+        sentence = clean(sentence, MAX_SENTENCE_CHARS)
+        if sentence not in self.notes and len(self.notes) < MAX_NOTES:
+            self.notes.append(sentence)
+
+
+class Report(Struct, kw_only=True, rename="camel"):
+    checks: list[Check]
+    ok: bool = False
+    exit_code: int = 3
+    origin: str | None = None
+    size: int | None = None
+    root: str | None = None
+    key: str | None = None
+    checkpoint: str | None = None  # as signed: what to keep for `--since`
+    simulated: bool | None = None
+    counts: dict[str, int] = {}  # of checks, by status
+
+    def __getitem__(self, name: str) -> Check:
+        return next(check for check in self.checks if check.name == name)
+
+    def close(self) -> None:
+        for status in ("passed", "failed", "not_checked"):
+            self.counts[status] = sum(check.status == status for check in self.checks)
+        unmade = any(check.requested and check.status == "not_checked" for check in self.checks)
+        self.exit_code = 1 if self.counts["failed"] else 3 if unmade else 0
+        self.ok = self.exit_code == 0
+
+    @property
+    def text(self) -> str:
+        lines = [f"{self.origin}: {self.size:,} entries, root {self.root}"] if self.origin else []
+        for check in self.checks:
+            counts = ", ".join(f"{k.replace('_', ' ')} {n:,}" for k, n in check.counts.items())
+            title = TITLES[check.name] + (f": {counts}" if counts else "")
+            lines.append(f"{check.number}. {check.status.replace('_', ' '):<12}{title}")
+            lines += [" " * 15 + line for line in (check.reason, *check.notes) if line]
+        verdict = {0: "Nothing failed", 1: "The evidence is WRONG", 3: "The audit is incomplete"}
+        tally = ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in self.counts.items())
+        lines.append(f"{verdict[self.exit_code]}: {tally}.")
+        return "\n".join([*lines, SIMULATED] if self.simulated else lines)

@@ -1,0 +1,208 @@
+"""The seven checks, in one pass over the log."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, aclosing, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from anchoring.blocks import work_floor
+from anchoring.fetching import Unavailable
+from anchoring.headers import is_url, open_headers
+from ledger.checkpoints import Checkpoint
+from ledger.entries import decode_entry
+from ledger.errors import InvalidEvent, UsageError
+from ledger.events.core import LedgerCreated
+from ledger.notes import Verifier
+from probelog.audit.bitcoin import check_blocks
+from probelog.audit.claims import Answer, Card, read_scorecards
+from probelog.audit.entries import Page, checked_pages
+from probelog.audit.heads import KeptCheckpoint, founding, given_key, signed_head
+from probelog.audit.payments import PaymentAudit, PaymentsWrong
+from probelog.audit.replaying import Replaying, temporary_replay
+from probelog.audit.report import TITLES, Check, Report, Wrong
+from probelog.audit.sampling import Sampling
+from probelog.audit.seals import Seals
+from probelog.audit.sources import Site, open_source
+from probers.chain.errors import ChainUnreadable
+from probers.chain.settings import ChainSettings
+
+HEADER_TIMEOUT_S = 30
+_PAYMENT_FAMILIES = ("payment.", "wallet.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    key: str | None = None
+    since: Path | None = None
+    bitcoin: str | None = None
+    min_work_bits: int | None = None
+    scorecards: Sequence[Path] = ()
+    rpc: str | None = None
+    replay: bool = True
+    transport: httpx.AsyncBaseTransport | None = None  # stands in for the network
+    progress: Callable[[int, int], None] | None = None
+
+
+async def audit_log(place: str | Path, options: Options | None = None) -> Report:
+    """Audits a URL or a folder. Only a wrong argument raises: all else is in the report."""
+    options = options or Options()
+    if options.rpc is not None and not is_url(options.rpc):
+        raise UsageError("--rpc must be the http(s):// URL of a Base node.")
+    if options.scorecards and not options.replay:
+        raise UsageError("--scorecard needs the replay. Leave out --no-replay.")
+    async with AsyncExitStack() as stack:
+        client = httpx.AsyncClient(
+            transport=options.transport, headers={"User-Agent": "Probelog (audit)"}
+        )
+        if options.transport is None:  # a supplied one is its owner's to close
+            stack.push_async_callback(client.aclose)
+        audit = _Audit(str(place), options, client, stack)
+        await audit.run()
+    audit.report.close()
+    return audit.report
+
+
+def _blank_report(options: Options) -> Report:
+    report = Report(checks=[Check(number=n, name=name) for n, name in enumerate(TITLES, 1)])
+    for name, requested, hint in (
+        ("since", options.since is not None, "Give --since a checkpoint that you kept."),
+        ("bitcoin", options.bitcoin is not None, "Give --bitcoin a source of block headers."),
+        ("replay", options.replay, "Left out by --no-replay."),
+        ("payments", options.rpc is not None, "Give --rpc the URL of a Base node."),
+    ):
+        if not requested:
+            report[name].requested, report[name].reason = False, hint
+    return report
+
+
+class _Audit:
+    def __init__(
+        self, place: str, options: Options, client: httpx.AsyncClient, stack: AsyncExitStack
+    ) -> None:
+        """Reads the auditor's own files, so that a mistake in one shows before any long work."""
+        self.report = report = _blank_report(options)
+        self._options, self._stack = options, stack
+        self._source = open_source(place, client)
+        self._key = None if options.key is None else given_key(options.key)
+        self._kept = KeptCheckpoint(options.since, report["since"]) if options.since else None
+        self._signed = [card for path in options.scorecards for card in read_scorecards(path)]
+        self._headers = None
+        if options.bitcoin is not None:
+            self._headers = open_headers(options.bitcoin, client, HEADER_TIMEOUT_S)
+        self._sampling = Sampling(report["replay"])
+        self._payments = stack.enter_context(closing(PaymentAudit()))
+        self._replaying: Replaying | None = None
+        self._last_at = 0
+
+    async def run(self) -> None:
+        report = self.report
+        with report["signature"].attempt():
+            head, verifier = await self._read_head()
+        if not self._passes(report["signature"]):
+            return
+        seals = Seals(verifier, report["seals"])
+        with report["entries"].attempt():
+            await self._read_log(head, verifier, seals)
+        if not self._passes(report["entries"]):
+            return
+        if self._kept:
+            with report["since"].attempt():
+                self._kept.finish(head, verifier)
+        if report["seals"].clear:
+            with report["seals"].attempt():
+                await seals.finish(self._source)
+        if self._headers:
+            with report["bitcoin"].attempt():
+                if not report["seals"].clear:
+                    raise Unavailable("It needs check 4 to pass.")
+                floor = work_floor(self._options.min_work_bits, simulated=bool(report.simulated))
+                await check_blocks(seals.days.values(), self._headers, floor, report["bitcoin"])
+        if self._replaying:
+            with report["replay"].attempt():
+                await self._replaying.finish(head.size)
+        if report["payments"].clear:
+            with report["payments"].attempt():
+                await self._check_payments(report["payments"])
+        for check in report.checks:
+            check.conclude()
+
+    def _passes(self, needed: Check) -> bool:
+        """What was found in entries that are not the signed log's means nothing."""
+        needed.conclude()
+        if not needed.clear:
+            for later in self.report.checks[needed.number :]:
+                if later.requested:
+                    reason = f"It needs check {needed.number} to pass."
+                    blank = Check(number=later.number, name=later.name, reason=reason)
+                    self.report.checks[later.number - 1] = blank
+        return needed.clear
+
+    async def _read_head(self) -> tuple[Checkpoint, Verifier]:
+        report, source = self.report, self._source
+        if isinstance(source, Site):
+            await source.locate()
+            if self._options.replay:
+                with report["replay"].attempt():
+                    await self._sampling.run(source)
+        report.checkpoint, head, verifier = await signed_head(
+            source, self._key, report["signature"]
+        )
+        report.origin, report.size, report.root = head.origin, head.size, head.root.hex()
+        report.key = verifier.vkey
+        return head, verifier
+
+    async def _read_log(self, head: Checkpoint, verifier: Verifier, seals: Seals) -> None:
+        sealing, paying = self.report["seals"], self.report["payments"]
+        async with aclosing(checked_pages(self._source, head, self.report["entries"])) as pages:
+            async for page in pages:
+                if page.start == 0:
+                    await self._begin(founding(page.raw[0], verifier))
+                if self._kept:
+                    self._kept.feed(page)
+                if sealing.clear:
+                    with sealing.attempt():
+                        seals.feed(page)
+                if self._replaying:
+                    await self._replaying.feed(page)
+                if paying.clear:
+                    with paying.attempt():
+                        self._feed_payments(page)
+                if self._options.progress:
+                    self._options.progress(page.end, head.size)
+
+    async def _begin(self, created: LedgerCreated) -> None:
+        self.report.simulated = created.sandbox
+        if not (check := self.report["replay"]).requested:
+            return
+        claims: list[Answer | Card] = [*self._sampling.answers]
+        for signed in (*self._signed, *self._sampling.signed):
+            with check.attempt():
+                claims.append(signed.card(created.scorecard_key))
+        if not claims and check.clear:
+            check.note("Nothing was compared: this source holds the log alone, with no answers.")
+        replay = await self._stack.enter_async_context(temporary_replay())
+        self._replaying = Replaying(replay, created.origin, claims, check)
+
+    def _feed_payments(self, page: Page) -> None:
+        self._last_at = page.envelopes[-1].at
+        for envelope, raw in zip(page.envelopes, page.raw, strict=True):
+            if envelope.event.type.startswith(_PAYMENT_FAMILIES):
+                try:
+                    self._payments.feed(decode_entry(raw))
+                except InvalidEvent as error:
+                    raise Wrong(str(error), seq=envelope.seq) from None
+
+    async def _check_payments(self, check: Check) -> None:
+        from probers.chain.reader import open_chain  # web3 takes seconds to import
+
+        settings = ChainSettings(rpc_url=self._options.rpc)
+        try:
+            async with open_chain(settings, self._options.transport) as chain:
+                counts = await self._payments.verify(chain, self._last_at)
+        except PaymentsWrong as error:
+            raise Wrong(str(error), seq=error.seq) from None
+        except ChainUnreadable as error:
+            raise Unavailable(str(error)) from None
+        check.counts.update(counts._asdict())

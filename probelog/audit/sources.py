@@ -1,0 +1,119 @@
+"""Where a log is read from: a folder, a static host or a running service."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+
+import httpx
+
+from anchoring.fetching import Reply, Unavailable, Unreachable, fetch
+from anchoring.headers import is_url
+from anchoring.layout import CHECKPOINT
+from ledger.errors import UsageError
+from probelog.audit.report import Wrong
+
+MAX_NOTE_BYTES = 65_536
+TIMEOUT_S = 120
+RETRY_AFTER_S = (0.25, 1.0)  # after a dropped connection or a server error
+MAX_RATE_WAITS = 20
+MAX_RATE_WAIT_S = 300
+
+
+class Source:
+    async def find(self, path: str, max_bytes: int) -> bytes | None:
+        """None if the source says that it has no such file."""
+        raise NotImplementedError
+
+    async def read(self, path: str, max_bytes: int) -> bytes:
+        if (content := await self.find(path, max_bytes)) is None:
+            raise Wrong(f"{path} is missing, though the checkpoint covers it.", file=path)
+        return content
+
+
+class Folder(Source):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    async def find(self, path: str, max_bytes: int) -> bytes | None:
+        file = self._folder / path
+        try:
+            if not file.is_file():
+                return None
+            if file.stat().st_size > max_bytes:
+                raise Wrong(f"{path} is longer than such a file can be.", file=path)
+            return file.read_bytes()
+        except OSError as error:
+            raise Unavailable(f"{path} cannot be read: {error.strerror}.") from None
+
+
+class Site(Source):
+    def __init__(self, url: str, client: httpx.AsyncClient) -> None:
+        self._client = client
+        self._url = url.rstrip("/").removesuffix(f"/{CHECKPOINT}")
+        self._log_url = self._url
+
+    async def locate(self) -> None:
+        """A service has its log under /log/, and a static host may have it at the top."""
+        for log_url in (f"{self._url}/log", self._url):
+            reply = await self._get(f"{log_url}/{CHECKPOINT}", MAX_NOTE_BYTES * 16)
+            if is_content(reply):
+                self._log_url = log_url
+                return
+        moved = f", moved to {reply.headers['location']}" if "location" in reply.headers else ""
+        raise Unavailable(
+            f"Neither /log/checkpoint nor /checkpoint is served there (HTTP {reply.status}{moved})."
+            " Check the URL."
+        )
+
+    async def find(self, path: str, max_bytes: int) -> bytes | None:
+        try:
+            reply = await self._get(f"{self._log_url}/{path}", max(max_bytes, MAX_NOTE_BYTES))
+        except Unavailable as error:
+            raise Unavailable(f"{path} could not be fetched. {error}") from None
+        if reply.status in (httpx.codes.NOT_FOUND, httpx.codes.GONE):
+            return None
+        if not is_content(reply):
+            raise Unavailable(f"{path} could not be fetched: HTTP {reply.status}, not the file.")
+        return reply.body
+
+    async def ask(self, route: str, query: Mapping[str, str], max_bytes: int) -> Reply:
+        url = self._log_url.removesuffix("/log") + route
+        return await self._get(str(httpx.URL(url, params=dict(query))), max_bytes)
+
+    async def _get(self, url: str, max_bytes: int) -> Reply:
+        for wait_s in RETRY_AFTER_S:
+            try:
+                return await self._get_in_turn(url, max_bytes)
+            except Unreachable:
+                await asyncio.sleep(wait_s)
+        return await self._get_in_turn(url, max_bytes)
+
+    async def _get_in_turn(self, url: str, max_bytes: int) -> Reply:
+        for _ in range(MAX_RATE_WAITS):
+            reply = await fetch(self._client, "GET", url, max_bytes, TIMEOUT_S)
+            if httpx.codes.is_server_error(reply.status):
+                raise Unreachable(f"The server answered HTTP {reply.status}.")
+            if reply.status != httpx.codes.TOO_MANY_REQUESTS:
+                return reply
+            asked = reply.headers.get("retry-after", "")[:9]
+            if (wait_s := int(asked) if asked.isdecimal() else 5) > MAX_RATE_WAIT_S:
+                break
+            await asyncio.sleep(wait_s)
+        raise Unavailable("The server keeps limiting our requests (HTTP 429). Try again later.")
+
+
+def is_content(reply: Reply) -> bool:
+    """A web page with status 200 is a proxy's or a portal's, and is not evidence."""
+    return reply.status == httpx.codes.OK and "html" not in reply.headers.get("content-type", "")
+
+
+def open_source(place: str, client: httpx.AsyncClient) -> Source:
+    if is_url(place):
+        return Site(place, client)
+    for folder in (Path(place), Path(place, "log")):
+        if (folder / CHECKPOINT).is_file():
+            return Folder(folder)
+    raise UsageError(
+        f"{place} is neither a folder with a checkpoint in it nor an http(s):// URL. "
+        "Give a service's address, or a folder that `probelog export` wrote."
+    )
