@@ -2,9 +2,11 @@
 
 from typing import Any, TypedDict, cast
 
+from litestar import Response
 from msgspec import Raw, Struct
 from nacl.signing import SigningKey
 
+from ledger.blobs import Blob
 from ledger.days import to_iso
 from ledger.scorecards import ALGORITHM, sign_payload
 from projections.store.view import View
@@ -27,6 +29,15 @@ class Signature(TypedDict):
 
 def verbatim(entry: bytes) -> StoredEntry:
     return cast(StoredEntry, Raw(entry))
+
+
+def download(blob: Blob) -> Response[bytes]:
+    """Inert: no browser renders or runs it."""
+    headers = {
+        "Content-Disposition": f'attachment; filename="{blob.digest}.bin"',
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+    }
+    return Response(blob.content, headers=headers, media_type="application/octet-stream")
 
 
 def signature_of(payload: str, key: SigningKey) -> Signature:

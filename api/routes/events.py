@@ -14,7 +14,7 @@ from api.context import Context, Injected
 from api.errors import AnyRequest, ApiError, invalid_request, not_found
 from api.event_feed import Feed
 from api.parameters import MAX_SEQ, Limit, Seq, SeqCursor, Text
-from api.rendering import StoredEntry, verbatim
+from api.rendering import StoredEntry, download, verbatim
 from ledger.blobs import Redacted
 from ledger.events import EVENT_TYPES
 from projections.answers.endpoints import PAGE_SIZE
@@ -138,11 +138,7 @@ async def get_blob(context: Injected[Context], digest: FromPath[str]) -> Respons
         raise ApiError(410, "redacted", "This blob was erased. A blob.redacted event says why.")
     if blob is None or blob.private:
         raise not_found("No public blob has this digest.")
-    headers = {
-        "Content-Disposition": f'attachment; filename="{digest}.bin"',
-        "Content-Security-Policy": "default-src 'none'; sandbox",
-    }
-    return Response(blob.content, headers=headers, media_type="application/octet-stream")
+    return download(blob)
 
 
 ROUTER = Router(

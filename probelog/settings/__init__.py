@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from anchoring.settings import AnchoringSettings
+from api.accountability.settings import KeylessSettings
 from api.accounts.settings import AccountSettings
 from api.selling.settings import SellingSettings
 from api.settings import ApiSettings
@@ -37,6 +38,7 @@ class Settings(Section, frozen=True):
     selling: SellingSettings = SellingSettings()
     counterparties: CounterpartySettings = CounterpartySettings()
     accounts: AccountSettings = AccountSettings()
+    keyless: KeylessSettings = KeylessSettings()
     storage: StorageSettings = StorageSettings()
 
 

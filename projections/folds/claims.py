@@ -39,6 +39,7 @@ class Dispute(Value, frozen=True):
     at: int
     opened: DisputeOpened
     measurements: tuple[int, ...] | None = None
+    measured_at: int | None = None
     answered: DisputeAnswered | None = None  # the latest
     answered_at: int | None = None
 
@@ -54,14 +55,15 @@ def _disputed(dispute: Dispute | None, entry: Entry, _: str) -> Dispute | None:
         case DisputeOpened():
             return Dispute(entry.seq, entry.at, event)
         case DisputeMeasured() if dispute:
-            return replace(dispute, measurements=event.measurements)
+            return replace(dispute, measurements=event.measurements, measured_at=entry.at)
         case DisputeAnswered() if dispute:
             return replace(dispute, answered=event, answered_at=entry.at)
     return dispute
 
 
 class DisputeColumns(Columns, frozen=True):
-    measured: int
+    endpoint: str | None
+    measured_at: int | None
     answered: int
 
 
@@ -74,7 +76,7 @@ DISPUTES = Fold(
     apply=_disputed,
     columns=DisputeColumns,
     derive=lambda dispute, _: DisputeColumns(
-        NEVER, int(dispute.measurements is not None), int(dispute.answered is not None)
+        NEVER, dispute.opened.endpoint, dispute.measured_at, int(dispute.answered is not None)
     ),
-    indexes=("measured", "answered"),
+    indexes=("measured_at", "answered"),
 )

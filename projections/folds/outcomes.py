@@ -65,6 +65,7 @@ class FollowedColumns(Columns, frozen=True):
     counted: int
     watched: int
     at: int
+    network: str
     recommendation: str
     degraded: int
     resolution: str | None
@@ -82,6 +83,7 @@ def _derive(followed: Followed, as_of: int) -> FollowedColumns:
         counted=int(live and as_of < window_end),
         watched=int(bool(live and watchable and not followed.detected and as_of < watch_end)),
         at=followed.at,
+        network=followed.subject.network,
         recommendation=followed.recommendation,
         degraded=int(followed.degraded),
         resolution=resolution([followed.detected, *(r.outcome for r in followed.reports)]),

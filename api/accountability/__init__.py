@@ -1,0 +1,1 @@
+"""Claims, disputes and outcome reports. Routes and forms both call these functions."""

@@ -1,0 +1,43 @@
+"""Names an ERC-8004 agent, and finds the wallet that speaks for it."""
+
+from typing import NamedTuple
+
+from api.accountability.desk import Desk
+from api.errors import ApiError
+from api.identifiers import agent_id, network_of
+from probers.chain.errors import ChainUnreadable
+from projections.folds.claims import agent_key
+from projections.rules.networks import BASE, network_name
+
+
+class Agent(NamedTuple):
+    network: str
+    id: str
+
+    @property
+    def key(self) -> str:
+        return agent_key(*self)
+
+    @property
+    def query(self) -> str:
+        """What a link to it ends with."""
+        return "" if self.network == BASE else f"?chain={network_name(self.network)}"
+
+
+def agent_named(desk: Desk, typed: str | int, chain: str | None) -> Agent:
+    return Agent(network_of(chain, desk.observers), agent_id(str(typed)))
+
+
+async def registered_wallet(desk: Desk, agent: Agent) -> str:
+    try:
+        registration = await desk.observers[agent.network].contracts.registration(int(agent.id))
+    except ChainUnreadable:
+        raise chain_unavailable() from None
+    if registration is None:
+        raise ApiError(404, "agent_not_found", "agentId: the registry has no such agent.")
+    return registration.wallet
+
+
+def chain_unavailable() -> ApiError:
+    reason = "The chain could not be read, so nothing was decided. Try again shortly."
+    return ApiError(503, "chain_unavailable", reason, headers={"Retry-After": "5"})

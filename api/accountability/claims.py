@@ -1,0 +1,74 @@
+"""Claims on a payee's wallet or on an agent. One shows who holds the key, and nothing more."""
+
+from api.accountability import signatures
+from api.accountability.agents import Agent, registered_wallet
+from api.accountability.desk import Desk
+from api.accountability.fields import link, one_line
+from api.accountability.signatures import ToSign
+from api.accountability.statements import Statement, append_signed
+from ledger.days import to_iso
+from ledger.events.claims import ClaimAccepted
+from projections.answers.stamp import Part
+
+MAX_NAME_CHARS = 80
+
+
+class SignedClaim(Part, frozen=True, kw_only=True):
+    name: str
+    issued: str
+    signature: str
+    url: str | None = None
+
+
+class Accepted(Part, frozen=True):
+    ok: bool
+    wallet: str
+    seq: int
+    profile: str
+    badge: str
+
+
+def claim_to_sign(desk: Desk, subject: str | Agent, name: str, url: str | None) -> ToSign:
+    """The subject is a wallet in lower case, or an agent. Nothing is written or read."""
+    now, name = desk.ledger.clock(), one_line("name", name, MAX_NAME_CHARS)
+    return ToSign(message=_message(desk, subject, now, name, link("url", url)), issued=to_iso(now))
+
+
+async def accept_claim(desk: Desk, subject: str | Agent, claim: SignedClaim) -> Accepted:
+    name, url = one_line("name", claim.name, MAX_NAME_CHARS), link("url", claim.url)
+    signature = signatures.signature_bytes(claim.signature)
+    issued = signatures.fresh_time(desk, claim.issued)
+    if isinstance(subject, Agent):
+        wallet, agent = await registered_wallet(desk, subject), subject
+        profile = f"/agent/{subject.id}{subject.query}"
+        badge = f"/api/badge/agent/{subject.id}.svg{subject.query}"
+    else:
+        wallet, agent = subject, None
+        profile, badge = f"/payee/{wallet}", f"/api/badge/{wallet}.svg"
+    # Existing clients ask for the message without the URL, and then post one.
+    messages = [_message(desk, subject, issued, name, one) for one in dict.fromkeys((url, None))]
+    message = await signatures.signed_message(desk, wallet, agent, signature, messages)
+    url_signed = url is not None and message == messages[0]
+    blob = Statement(message, f"0x{signature.hex()}", name, url, url_signed).blob()
+    seq = await append_signed(
+        desk,
+        ClaimAccepted(wallet, issued, blob.digest, agent.key if agent else None),
+        blob,
+        per_hour=desk.limits.claims_per_hour,
+        about=lambda event: event.agent or event.wallet,
+    )
+    return Accepted(
+        ok=True,
+        wallet=wallet,
+        seq=seq,
+        profile=desk.public_url + profile,
+        badge=desk.public_url + badge,
+    )
+
+
+def _message(desk: Desk, subject: str | Agent, issued: int, name: str, url: str | None) -> str:
+    if isinstance(subject, Agent):
+        lines = {"Agent": subject.key, "Name": name, "URL": url}
+        return signatures.message_of(desk, "agent claim", issued, lines)
+    lines = {"Wallet": subject, "Name": name, "URL": url}
+    return signatures.message_of(desk, "payee claim", issued, lines)

@@ -1,0 +1,151 @@
+"""Opens disputes. One signed by the wallet concerned is public; any other waits in private."""
+
+from api.accountability import signatures
+from api.accountability.agents import Agent, agent_named, registered_wallet
+from api.accountability.desk import Desk
+from api.accountability.dispute_queue import About, enqueue
+from api.accountability.evidence import evidence_token
+from api.accountability.fields import one_line, paragraphs
+from api.accountability.signatures import ToSign
+from api.accountability.statements import Statement, append_signed
+from api.errors import ApiError, invalid_request, not_found
+from api.identifiers import endpoint_url, wallet_address
+from ledger.days import to_iso
+from ledger.events.claims import DisputeOpened
+from projections.answers.blocklist import is_blocked
+from projections.answers.disputed import disputed_subjects
+from projections.answers.lookup import find_endpoint
+from projections.answers.stamp import Part
+from projections.rules.networks import normalise_address
+
+MAX_REASON_CHARS = 2000
+MAX_CONTACT_CHARS = 200
+
+
+class DisputeForm(Part, frozen=True):
+    """With a URL or an agent, `wallet` is the signer. Alone, it is also what is disputed."""
+
+    reason: str
+    url: str | None = None
+    agent_id: str | int | None = None
+    chain: str | None = None
+    wallet: str | None = None
+    contact: str | None = None  # always private
+    issued: str | None = None
+    signature: str | None = None
+
+
+class Opened(Part, frozen=True):
+    ok: bool
+    id: str
+    signed: bool
+    status_url: str
+    responses_url: str | None = None  # shown once: whoever has it can download the responses
+
+
+async def dispute_to_sign(desk: Desk, form: DisputeForm) -> ToSign:
+    about, now = await _about(desk, form), desk.ledger.clock()
+    return ToSign(message=_message(desk, about, now, _reason(form.reason)), issued=to_iso(now))
+
+
+async def open_dispute(desk: Desk, form: DisputeForm) -> Opened:
+    reason, contact, about = _reason(form.reason), _contact(form.contact), await _about(desk, form)
+    if form.signature:
+        return await _open_signed(desk, about, reason, contact, form.issued or "", form.signature)
+    queued = await enqueue(desk, about, reason, contact)
+    return Opened(ok=True, id=queued, signed=False, status_url=_status_url(desk, queued))
+
+
+async def _about(desk: Desk, form: DisputeForm) -> About:
+    wallet = wallet_address(form.wallet) if form.wallet else None
+    if form.agent_id is not None and form.agent_id != "":
+        if form.url:
+            raise invalid_request("url: give it or agentId, not both.")
+        return About(wallet, agent=agent_named(desk, form.agent_id, form.chain).key)
+    if not form.url:
+        if wallet is None:
+            raise invalid_request("url: name what you dispute with url, agentId or wallet.")
+        return About(wallet)
+    async with desk.projections.view() as view:
+        endpoint = await find_endpoint(view, endpoint_url(form.url))
+    if endpoint is None:
+        raise not_found("url: we publish nothing about this endpoint.")
+    return About(wallet, endpoint=endpoint.url)
+
+
+async def _open_signed(
+    desk: Desk, about: About, reason: str, contact: str | None, issued: str, signature: str
+) -> Opened:
+    wallet, signed = _signer(about), signatures.signature_bytes(signature)
+    issued_at = signatures.fresh_time(desk, issued)
+    message = _message(desk, about, issued_at, reason)
+    agent = Agent(*about.agent.split()) if about.agent else None
+    await _require_concerned(desk, wallet, about.endpoint, agent)
+    await signatures.signed_message(desk, wallet, agent, signed, [message])
+    blob = Statement(message, f"0x{signed.hex()}", reason).blob()
+    seq = await append_signed(
+        desk,
+        DisputeOpened(wallet, issued_at, blob.digest, about.endpoint, about.agent),
+        blob,
+        per_hour=desk.limits.signed_disputes_per_hour,
+        about=lambda event: (event.wallet, event.endpoint, event.agent),
+    )
+    if contact:
+        async with desk.private.write() as tx:
+            await tx.execute(
+                "INSERT INTO dispute_contacts VALUES (?, ?)"
+                " ON CONFLICT (dispute) DO UPDATE SET contact = excluded.contact",
+                (seq, contact),
+            )
+    status_url = _status_url(desk, str(seq))
+    responses = f"{status_url}/responses?token={evidence_token(desk, seq)}"
+    return Opened(
+        ok=True,
+        id=str(seq),
+        signed=True,
+        status_url=status_url,
+        responses_url=responses if about.endpoint else None,
+    )
+
+
+async def _require_concerned(desk: Desk, wallet: str, url: str | None, agent: Agent | None) -> None:
+    """So a wallet made for the occasion can neither reach the ledger nor have itself scored."""
+    async with desk.projections.view() as view:
+        if url and (endpoint := await find_endpoint(view, url)):
+            paid = {normalise_address(offer.pay_to, offer.network) for offer in endpoint.offers}
+            if wallet not in paid | {purchase.pay_to for purchase in endpoint.purchases}:
+                raise _not_concerned("a payTo of this endpoint")
+            return
+        scored = await disputed_subjects(view, wallet, agent.key if agent else None)
+        if not (scored or (not agent and await is_blocked(view, wallet))):
+            raise not_found(f"{'agentId' if agent else 'wallet'}: we have no verdict on it.")
+    if agent and wallet != await registered_wallet(desk, agent):
+        raise _not_concerned("this agent's registered wallet")
+
+
+def _not_concerned(role: str) -> ApiError:
+    reason = f"wallet: it is not {role}. Sign with that wallet, or send the dispute unsigned."
+    return ApiError(403, "wallet_not_concerned", reason)
+
+
+def _message(desk: Desk, about: About, issued: int, reason: str) -> str:
+    lines = {"Wallet": _signer(about), "Endpoint": about.endpoint, "Agent": about.agent}
+    return signatures.message_of(desk, "public dispute", issued, {**lines, "Reason": reason})
+
+
+def _signer(about: About) -> str:
+    if about.wallet is None:
+        raise invalid_request("wallet: a signed dispute names the wallet that signs it.")
+    return about.wallet
+
+
+def _reason(typed: str) -> str:
+    return paragraphs("reason", typed, MAX_REASON_CHARS)
+
+
+def _contact(typed: str | None) -> str | None:
+    return one_line("contact", typed, MAX_CONTACT_CHARS) if typed and typed.strip() else None
+
+
+def _status_url(desk: Desk, dispute_id: str) -> str:
+    return f"{desk.public_url}/api/v1/disputes/{dispute_id}"

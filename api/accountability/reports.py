@@ -1,0 +1,93 @@
+"""Customers' reports of what became of a verdict. They feed the accuracy ledger, never a score."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from api.accountability.desk import Desk
+from api.accountability.fields import link, paragraphs, seq_in
+from api.accounts.store import Accounts
+from api.errors import ApiError
+from api.identifiers import wallet_address
+from api.webhooks.outbox import queue_webhook
+from ledger.blobs import Blob
+from ledger.entries import Entry
+from ledger.events.base import Event
+from ledger.events.outcomes import OutcomeReported, OutcomeType
+from ledger.events.verdicts import VerdictIssued
+from projections.answers.stamp import Part
+from projections.folds.base import seq_key
+from projections.folds.outcomes import OUTCOMES, Report
+
+MAX_NOTES_CHARS = 2000
+MAX_REPORTS_PER_VERDICT = 200
+
+
+class OutcomeReport(Part, frozen=True):
+    outcome_type: OutcomeType
+    related_wallet: str | None = None
+    notes: str | None = None
+    evidence_url: str | None = None
+
+
+class Recorded(Part, frozen=True):
+    ok: bool
+    created: bool
+    id: str
+    trust_event_id: str
+    outcome_type: OutcomeType
+
+
+async def report_outcome(
+    desk: Desk, accounts: Accounts, account_id: str, seq: str, report: OutcomeReport
+) -> Recorded:
+    """An account's second report on a verdict changes nothing, and gives back its first."""
+    notes = _private_part(report)
+    entry = await desk.ledger.entry(seq_in(seq) or 0)
+    if not (entry and isinstance(issued := entry.event, VerdictIssued)):
+        reason = "No verdict has this id. Use the trustEventId that came with the score."
+        raise ApiError(404, "trust_event_not_found", reason)
+    async with desk.projections.view() as view:
+        followed, size = await view.get(OUTCOMES, seq_key(verdict := entry.seq)), view.size
+    reports = {held.reporter: held for held in followed.reports} if followed else {}
+    reporter = desk.keyed_hash(f"report {verdict} {account_id}")
+
+    def decide(_: int, unseen: Sequence[Entry]) -> Sequence[Event]:
+        for later in unseen:
+            if isinstance(event := later.event, OutcomeReported) and event.verdict == verdict:
+                reports[event.reporter] = Report(later.seq, event.reporter, event.outcome)
+        if reporter in reports:
+            return []
+        if len(reports) >= MAX_REPORTS_PER_VERDICT:
+            reason = f"This verdict already has {MAX_REPORTS_PER_VERDICT} reports."
+            raise ApiError(409, "too_many_reports", reason)
+        digest = notes.digest if notes else None
+        return [OutcomeReported(verdict, report.outcome_type, reporter, digest)]
+
+    appended = await desk.ledger.append_if(
+        decide, types=[OutcomeReported], since=size, blobs=[notes] if notes else []
+    )
+    held = reports.get(reporter) or Report(appended.seq, reporter, report.outcome_type)
+    created, ids = bool(appended.seqs), {"id": str(held.seq), "trustEventId": str(verdict)}
+    if created:
+        data = {**ids, "outcomeType": held.outcome, "wallet": issued.wallet}
+        await queue_webhook(accounts, account_id, "outcome.recorded", data)
+    return Recorded(
+        ok=True,
+        created=created,
+        id=ids["id"],
+        trust_event_id=ids["trustEventId"],
+        outcome_type=held.outcome,
+    )
+
+
+def _private_part(report: OutcomeReport) -> Blob | None:
+    """The related wallet is private too, since it is often the reporter's own."""
+    wallet, notes = report.related_wallet, (report.notes or "").strip()
+    given = {
+        "relatedWallet": wallet and wallet_address(wallet, "relatedWallet"),
+        "notes": notes and paragraphs("notes", notes, MAX_NOTES_CHARS),
+        "evidenceUrl": link("evidenceUrl", report.evidence_url),
+    }
+    kept = {name: value for name, value in given.items() if value}
+    return Blob.of_text(msgspec.json.encode(kept).decode(), private=True) if kept else None

@@ -1,0 +1,77 @@
+"""Disputes: free, and open to anyone."""
+
+from typing import Annotated
+
+from litestar import Response, Router, get, post
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
+
+from api.accountability import disputes, evidence
+from api.accountability.desk import Desk
+from api.accountability.dispute_records import DisputeRecord, dispute_record
+from api.accountability.disputes import DisputeForm, Opened
+from api.accountability.signatures import SIGNATURE_ERRORS, ToSign
+from api.context import Injected
+from api.rendering import download
+
+Optional = FromQuery[str | None]
+Token = Annotated[str, QueryParameter(description="From the `responsesUrl` of a signed dispute.")]
+_BAD_TOKEN = {401: "The token is wrong or too old."}
+
+
+@get("/message")
+async def get_dispute_message(
+    desk: Injected[Desk],
+    wallet: FromQuery[str],
+    reason: FromQuery[str],
+    url: Optional = None,
+    agent_id: Annotated[str | None, QueryParameter(name="agentId")] = None,
+    chain: Optional = None,
+) -> ToSign:
+    """The message that makes a dispute a signed one. It writes nothing."""
+    form = DisputeForm(reason=reason, url=url, agent_id=agent_id, chain=chain, wallet=wallet)
+    return await disputes.dispute_to_sign(desk, form)
+
+
+@post("/", opt={"errors": {**SIGNATURE_ERRORS, 403: "The signer is not the wallet concerned."}})
+async def open_dispute(desk: Injected[Desk], data: JSONBody[DisputeForm]) -> Opened:
+    """Unsigned, it waits in a private queue. Signed, it is public and measured anew."""
+    return await disputes.open_dispute(desk, data)
+
+
+@get("/{id:str}")
+async def get_dispute(desk: Injected[Desk], id: FromPath[str]) -> DisputeRecord:
+    """A dispute, its new measurements and the operator's answer."""
+    return await dispute_record(desk, id)
+
+
+@get("/{id:str}/responses", opt={"errors": _BAD_TOKEN})
+async def list_failing_responses(
+    desk: Injected[Desk], id: FromPath[str], token: Token
+) -> evidence.FailingResponses:
+    """The failing responses to our purchases from the seller that signed this dispute."""
+    return await evidence.failing_responses(desk, id, token)
+
+
+@get(
+    "/{id:str}/responses/{digest:str}",
+    media_type="application/octet-stream",
+    opt={"errors": {**_BAD_TOKEN, 410: "The response was redacted."}},
+)
+async def get_failing_response(
+    desk: Injected[Desk], id: FromPath[str], digest: FromPath[str], token: Token
+) -> Response[bytes]:
+    """One of them, as an inert download."""
+    return download(await evidence.failing_body(desk, id, token, digest))
+
+
+ROUTER = Router(
+    "/api/v1/disputes",
+    route_handlers=[
+        get_dispute_message,
+        open_dispute,
+        get_dispute,
+        list_failing_responses,
+        get_failing_response,
+    ],
+    tags=["Accountability"],
+)

@@ -1,0 +1,1 @@
+"""The operator's labelled addresses, and scoring them."""

@@ -1,0 +1,110 @@
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from textwrap import indent
+
+from cyclopts import App
+
+from api.accountability.desk import Desk
+from api.accountability.dispute_queue import all_queued, discard_queued
+from api.accountability.dispute_records import DisputeRecord, answer_dispute, operator_list
+from api.errors import ApiError
+from ledger.errors import UsageError
+from ledger.events.claims import Finding
+from ledger.text import clean
+from probelog.deployment import open_deployment
+from probelog.desk import open_desk
+from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
+
+disputes = App(name="disputes", help="List and answer disputes.")
+
+
+@disputes.default
+@disputes.command(name="list")
+async def list_(*, all: Flag = False, data: Data = DEFAULT_DATA, json: Json = False) -> None:
+    """List the disputes that wait for an answer, signed ones first.
+
+    Parameters
+    ----------
+    all
+        Answered ones too.
+    """
+    async with _desk(data) as desk:
+        records = await operator_list(desk, answered_too=all)
+    text = "\n\n".join(map(_described, records)) or "No dispute is waiting."
+    report({"disputes": records}, text, json=json)
+
+
+@disputes.command
+async def answer(
+    id: str,
+    text: str,
+    *,
+    finding: Finding = "noted",
+    data: Data = DEFAULT_DATA,
+    json: Json = False,
+) -> None:
+    """Answer a dispute. This moves no score: `correct` and `override` do.
+
+    Parameters
+    ----------
+    id
+        As the list gives it.
+    text
+        Public if the dispute was signed, and otherwise shown only to whoever holds its id.
+    finding
+        Whether the dispute was right.
+    """
+    async with _desk(data) as desk:
+        record = await answer_dispute(desk, id, finding, text)
+    report(record, _described(record), json=json)
+
+
+@disputes.command
+async def discard(
+    *ids: str, all: Flag = False, data: Data = DEFAULT_DATA, json: Json = False
+) -> None:
+    """Delete unsigned disputes, such as spam. A signed one is in the ledger, and stays.
+
+    Parameters
+    ----------
+    all
+        Every unsigned one that has no answer.
+    """
+    if bool(ids) == all:
+        raise UsageError("Name the disputes to discard, or else give --all.")
+    async with _desk(data) as desk:
+        held = [queued.id for queued in await all_queued(desk, answered_too=not all)]
+        chosen = held if all else list(dict.fromkeys(typed.strip().lower() for typed in ids))
+        if unknown := sorted(set(chosen) - set(held)):
+            raise UsageError(
+                f"No unsigned dispute has the id {clean(unknown[0], 40)!r}, so none was discarded."
+            )
+        await discard_queued(desk, chosen)
+    report({"discarded": chosen}, f"Discarded: {len(chosen):,}.", json=json)
+
+
+@asynccontextmanager
+async def _desk(data: Path) -> AsyncIterator[Desk]:
+    async with open_deployment(data) as deployment:
+        await deployment.projections.catch_up()
+        try:
+            yield await open_desk(deployment)
+        except ApiError as error:
+            raise UsageError(error.reason) from None
+
+
+def _described(record: DisputeRecord) -> str:
+    """Every line of a stranger's text is marked, so that none can pose as ours."""
+    about = record.url or (f"agent {record.agent}" if record.agent else record.wallet)
+    kind = f"signed by {record.wallet}" if record.signed else "unsigned"
+    lines = [f"{record.id}  {record.opened_at}  {kind}", f"  About: {about}"]
+    lines.append(indent(record.reason or "(redacted)", "  > ", lambda _: True))
+    if record.contact:
+        lines.append(f"  Contact (private): {record.contact}")
+    if record.signed:
+        seqs = ", ".join(map(str, record.measurements or ())) or "nothing could be measured"
+        lines.append(f"  New entries: {'not yet' if record.measurements is None else seqs}")
+    if record.finding:
+        lines.append(f"  Answer ({record.finding}): {record.answer or '(redacted)'}")
+    return "\n".join(lines)

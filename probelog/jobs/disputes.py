@@ -1,0 +1,56 @@
+"""Measures anew what each signed dispute is about.
+
+It buys nothing: a seller could otherwise choose when it is tested, and be paid for asking.
+"""
+
+from ledger.days import DAY_MS
+from ledger.events.claims import DisputeMeasured
+from ledger.events.probes import EndpointProbed
+from probelog.counterparties import open_scorer
+from probelog.deployment import Deployment
+from probelog.jobs.probe import probe_urls
+from probelog.network import excluded_hosts
+from projections.answers.disputed import disputed_subjects
+from projections.folds.claims import DISPUTES, Dispute
+from projections.rules.urls import host_of
+
+MAX_PER_RUN = 20
+PROBE_EVERY_MS = DAY_MS  # or a seller could fill its liveness window with moments that it chose
+
+
+async def measure_disputes(deployment: Deployment) -> int:
+    """A crash before `dispute.measured` repeats the measurement, and never skips it."""
+    async with deployment.projections.current() as view:
+        table = view.table(DISPUTES)
+        rows = await view.select(
+            f"SELECT key FROM {table} WHERE measured_at IS NULL AND (endpoint IS NULL OR endpoint"
+            f" NOT IN (SELECT endpoint FROM {table} WHERE measured_at > ?"
+            " AND endpoint IS NOT NULL)) ORDER BY key LIMIT ?",
+            (view.as_of - PROBE_EVERY_MS, MAX_PER_RUN),
+        )
+        due = await view.get_many(DISPUTES, [key for (key,) in rows])
+    probes: dict[str, list[int]] = {}
+    for dispute in due.values():
+        if (url := dispute.opened.endpoint) and url not in probes:
+            probes[url] = await _probe(deployment, url)
+        seqs = probes[url] if url else await _score(deployment, dispute)
+        await deployment.ledger.append(DisputeMeasured(dispute.seq, tuple(seqs)))
+    return len(due)
+
+
+async def _probe(deployment: Deployment, url: str) -> list[int]:
+    if host_of(url) in await excluded_hosts(deployment):
+        return []
+    size = await deployment.ledger.size()
+    results = (await probe_urls(deployment, [url])).results
+    appended = deployment.ledger.entries(size, types=[EndpointProbed])
+    return [entry.seq async for entry in appended if entry.event in results]
+
+
+async def _score(deployment: Deployment, dispute: Dispute) -> list[int]:
+    """A new reading that says the same bears out the standing verdict, and gives its seq."""
+    async with deployment.projections.view() as view:
+        subjects = await disputed_subjects(view, dispute.opened.wallet, dispute.opened.agent)
+    async with open_scorer(deployment) as scorer:
+        readable = [subject for subject in subjects if subject.network in scorer.observers]
+        return [(await scorer.score(subject, fresh=True)).seq for subject in readable]

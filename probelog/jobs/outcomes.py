@@ -1,0 +1,117 @@
+"""Watches the chain for a week after each verdict, and appends what became of its subject."""
+
+import asyncio
+
+import structlog
+from msgspec.structs import replace
+
+from api.accountability.desk import prepare_tables
+from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS
+from ledger.errors import DamagedStorage
+from ledger.events.outcomes import OutcomeDetected
+from ledger.events.wallets import WalletObserved
+from probelog.counterparties import open_scorer
+from probelog.deployment import Deployment
+from probers.chain.errors import ChainUnreadable
+from probers.wallets.observer import Observer
+from projections.answers.wallet_records import WalletRecords
+from projections.folds.outcomes import OUTCOMES, Followed
+from projections.rules import outcomes as rules
+
+MAX_PER_RUN = 200
+MAX_FAILURES_PER_RUN = 5
+LOOK_EVERY_MS = DAY_MS
+RETRY_MS = HOUR_MS
+INDEXING_MS = 10 * MINUTE_MS  # the last look waits for the explorer to have the week's end
+READ_TIMEOUT_S = 60
+
+log = structlog.get_logger()
+
+
+async def detect_outcomes(deployment: Deployment) -> list[OutcomeDetected]:
+    """A read that fails concludes nothing, and is tried again."""
+    due, found, failures = await _due(deployment), [], 0
+    if not due:
+        return []
+    async with open_scorer(deployment) as scorer:
+        for followed in due:
+            now = deployment.ledger.clock()
+            next_at = min(now + LOOK_EVERY_MS, _last_look_at(followed))
+            try:
+                event = await _look(
+                    deployment, scorer.observers[followed.subject.network], followed
+                )
+            except (ChainUnreadable, TimeoutError) as error:
+                log.warning("outcome.unread", reason=str(error) or "Time ran out.")
+                event, next_at, failures = None, now + RETRY_MS, failures + 1
+            if event:
+                await deployment.ledger.append(event)
+                found.append(event)
+            else:
+                await _postpone(deployment, followed.seq, next_at)
+            if failures >= MAX_FAILURES_PER_RUN:
+                break
+    return found
+
+
+def _last_look_at(followed: Followed) -> int:
+    return followed.at + rules.WATCH_MS + INDEXING_MS
+
+
+async def _due(deployment: Deployment) -> list[Followed]:
+    """The longest waiting first. Losing the table of next looks only brings them forward."""
+    now, settings = deployment.ledger.clock(), deployment.settings
+    await prepare_tables(deployment.private)
+    async with deployment.private.write() as tx:
+        await tx.execute("DELETE FROM outcome_looks WHERE next_at < ?", (now - rules.CATCH_UP_MS,))
+        planned = dict(await tx.fetch("SELECT verdict, next_at FROM outcome_looks"))
+    chains = settings.counterparties.chains_by_network(settings.chain.rpc_url)
+    async with deployment.projections.current() as view:
+        rows = await view.select(
+            f"SELECT key, at, network FROM {view.table(OUTCOMES)} WHERE watched = 1"
+        )
+        waiting = sorted(
+            (planned.get(int(key), at + LOOK_EVERY_MS), key)
+            for key, at, network in rows
+            if network in chains
+        )
+        keys = [key for next_at, key in waiting[:MAX_PER_RUN] if next_at <= now]
+        return list((await view.get_many(OUTCOMES, keys)).values())
+
+
+async def _postpone(deployment: Deployment, verdict: int, next_at: int) -> None:
+    async with deployment.private.write() as tx:
+        await tx.execute(
+            "INSERT INTO outcome_looks VALUES (?, ?)"
+            " ON CONFLICT (verdict) DO UPDATE SET next_at = excluded.next_at",
+            (verdict, next_at),
+        )
+
+
+async def _look(
+    deployment: Deployment, observer: Observer, followed: Followed
+) -> OutcomeDetected | None:
+    entry, wallet = await deployment.ledger.entry(followed.seq - 1), followed.wallet or ""
+    if not (entry and isinstance(before := entry.event, WalletObserved)):
+        raise DamagedStorage(
+            f"The verdict {followed.seq} has no observation. Run `probelog audit`."
+        )
+    now, contracts = deployment.ledger.clock(), observer.contracts
+    async with asyncio.timeout(READ_TIMEOUT_S):
+        movements = (await observer.histories.history(wallet)).movements
+        seen = rules.aftermath(
+            before, followed.at, wallet, movements, await contracts.balance(wallet)
+        )
+        if before.registration and now <= followed.at + rules.WATCH_MS + rules.REGISTRY_GRACE_MS:
+            agent_id = int(followed.subject.id)
+            registration = await contracts.registration(agent_id)
+            owner, feedback = (
+                registration and registration.owner,
+                await contracts.feedback(agent_id),
+            )
+            seen = replace(seen, owner=owner, feedback=feedback)
+    present = replace(before, observed_at=now)
+    async with deployment.projections.view() as view:
+        record = (await WalletRecords.of(view, present)).record(present)
+    outcome = rules.detect(before, seen, record, watch_over=now >= _last_look_at(followed))
+    return OutcomeDetected(followed.seq, outcome, now, seen) if outcome else None

@@ -1,0 +1,143 @@
+"""How often our verdicts were wrong, with everything that a reader must know to judge the rates."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import get_args
+
+from ledger.days import to_iso
+from ledger.events.verdicts import Recommendation
+from projections.answers.benchmark import Benchmark, benchmark_of
+from projections.answers.decisions import EndpointDecisions, endpoint_decisions
+from projections.answers.stamp import Part, Stamped, stamp
+from projections.folds.outcomes import OUTCOMES
+from projections.rules import outcomes as rules
+from projections.rules.outcomes import MIN_SAMPLE, WATCH_DAYS, WINDOW_DAYS, rate
+from projections.store.view import View
+
+INTERPRETATION = {
+    "rates": (
+        "allowAdverseRate is the share of resolved ALLOW verdicts with a bad outcome, and "
+        "blockFalsePositiveRate that of resolved BLOCK verdicts with a good one. Rates run from "
+        f"0 to 1 and cover verdicts of the last {WINDOW_DAYS} days. WARN is in neither."
+    ),
+    "sample": (
+        f"A rate is null until {MIN_SAMPLE} verdicts of its own kind are resolved. Null means not "
+        "measured, not zero. Just past that minimum, one outcome moves a rate a long way."
+    ),
+    "selection": (
+        "Verdicts with no outcome or a neutral one are in no rate. Those that resolve are not a "
+        "random sample: people report what went wrong, and seldom deal with a wallet that we "
+        "blocked. One wallet can have many verdicts, so they are not independent."
+    ),
+    "reports": (
+        "Nobody checks a customer's report, and anyone can open an account. An account counts once "
+        "for a verdict, and one bad outcome beats any number of good ones. detectedOnly leaves "
+        "reports out. No outcome ever changes a score."
+    ),
+    "detection": (
+        f"Detected outcomes are inferred from the {WATCH_DAYS} days after a verdict, from recent "
+        f"USDC transfers and ERC-8004 feedback. Moving out {rules.RUG_PULL_PERCENT}% of a balance "
+        f"can be an honest withdrawal, and activity on {rules.HEALTHY_DAYS} days can be staged. "
+        "Scores read the same kind of evidence. Bad outcomes show at once and good ones only at "
+        "the end, so recent verdicts lean bad."
+    ),
+    "degraded": (
+        "A degraded verdict is a BLOCK given because the chain could not be read. It says nothing "
+        "of the wallet, so it is counted apart and is in no other figure."
+    ),
+    "benchmark": (
+        "operatorBenchmark scores addresses that the operator chose and labelled. It is not live "
+        "traffic: a verdict that it caused is in no other figure unless a customer reports on it. "
+        "Its detectionRate counts BLOCK or WARN, while its falsePositiveRate counts only BLOCK, "
+        "so calling everything WARN would look perfect. strictDetectionRate counts only BLOCK, "
+        "and strictFalsePositiveRate counts WARN too."
+    ),
+    "lists": (
+        "caughtByListAlone counts bad addresses that were blocked only because a sanctions list or "
+        "the blacklist named them. That shows a look-up, not foresight. An address with no history "
+        "on the chain that we read scores as any new wallet does, whatever its label."
+    ),
+    "endpointDecisions": (
+        "endpointDecisions grades the decision in force just before each of our own purchases by "
+        "that purchase's outcome. We choose what to buy, and a seller may treat others differently."
+    ),
+}
+
+
+class Tally(Part, frozen=True):
+    recommendation: Recommendation
+    observed: int
+    resolved: int
+    bad: int
+    good: int
+
+
+class Rates(Part, frozen=True):
+    resolved_verdicts: int
+    allow_adverse_rate: float | None
+    block_false_positive_rate: float | None
+    by_recommendation: list[Tally]
+
+
+class Accuracy(Stamped, frozen=True):
+    observed_verdicts: int
+    resolved_verdicts: int
+    allow_adverse_rate: float | None
+    block_false_positive_rate: float | None
+    by_recommendation: list[Tally]
+    detected_only: Rates
+    degraded_verdicts: Tally
+    min_sample: int
+    window_days: int
+    generated_at: str
+    operator_benchmark: Benchmark
+    endpoint_decisions: EndpointDecisions
+    interpretation: dict[str, str]
+
+
+async def accuracy_of(view: View) -> Accuracy:
+    kinds = "degraded, recommendation, resolution, detected"
+    rows = await view.select(
+        f"SELECT {kinds}, COUNT(*) FROM {view.table(OUTCOMES)} WHERE counted = 1 GROUP BY {kinds}"
+    )
+    read = [row[1:] for row in rows if not row[0]]
+    every = _rates([(said, resolved, count) for said, resolved, _, count in read])
+    return Accuracy(
+        observed_verdicts=sum(tally.observed for tally in every.by_recommendation),
+        resolved_verdicts=every.resolved_verdicts,
+        allow_adverse_rate=every.allow_adverse_rate,
+        block_false_positive_rate=every.block_false_positive_rate,
+        by_recommendation=every.by_recommendation,
+        detected_only=_rates([(said, detected, count) for said, _, detected, count in read]),
+        degraded_verdicts=_tally("BLOCK", [(row[2], row[4]) for row in rows if row[0]]),
+        min_sample=MIN_SAMPLE,
+        window_days=WINDOW_DAYS,
+        generated_at=to_iso(view.as_of),
+        operator_benchmark=await benchmark_of(view),
+        endpoint_decisions=await endpoint_decisions(view),
+        interpretation=INTERPRETATION,
+        **stamp(view),
+    )
+
+
+def _rates(rows: list[tuple[str, str | None, int]]) -> Rates:
+    allow, _, block = tallies = [
+        _tally(kind, [(resolved, count) for said, resolved, count in rows if said == kind])
+        for kind in get_args(Recommendation)
+    ]
+    return Rates(
+        resolved_verdicts=sum(tally.resolved for tally in tallies),
+        allow_adverse_rate=rate(allow.bad, allow.resolved),
+        block_false_positive_rate=rate(block.good, block.resolved),
+        by_recommendation=tallies,
+    )
+
+
+def _tally(kind: Recommendation, rows: Iterable[tuple[str | None, int]]) -> Tally:
+    counts: Counter[str | None] = Counter()
+    for resolved, count in rows:
+        counts[resolved] += count
+    bad, good = counts["bad"], counts["good"]
+    return Tally(
+        recommendation=kind, observed=counts.total(), resolved=bad + good, bad=bad, good=good
+    )

@@ -1,0 +1,64 @@
+"""How the latest run scored the operator's labelled addresses."""
+
+from collections.abc import Sequence
+
+from projections.answers.stamp import Part, iso_or_null
+from projections.folds.base import seq_key
+from projections.folds.outcomes import LABELS, OUTCOMES, Followed
+from projections.rules.counterparties.verdict import WARN_FROM
+from projections.rules.outcomes import WINDOW_MS, rate
+from projections.store.view import View
+
+
+class Scored(Part, frozen=True):
+    total: int  # scored on a full read, within the window
+    blocked: int
+    warned: int
+    allowed: int
+
+
+class Benchmark(Part, frozen=True):
+    labelled: int
+    unscored: int  # never, or not within the window
+    degraded: int
+    known_bad: Scored
+    known_good: Scored
+    caught_by_list_alone: int
+    detection_rate: float | None
+    strict_detection_rate: float | None
+    false_positive_rate: float | None
+    strict_false_positive_rate: float | None
+    last_scored_at: str | None
+
+
+async def benchmark_of(view: View) -> Benchmark:
+    labels = (await view.scan(LABELS)).values()
+    by_key = {seq_key(one.verdict): one.label for one in labels if one.verdict is not None}
+    found = await view.get_many(OUTCOMES, by_key)
+    recent = {key: one for key, one in found.items() if one.at > view.as_of - WINDOW_MS}
+    read = {key: one for key, one in recent.items() if not one.degraded}
+    bad_ones = [one for key, one in read.items() if by_key[key] == "bad"]
+    bad, good = _scored(bad_ones), _scored([v for k, v in read.items() if by_key[k] == "good"])
+    return Benchmark(
+        labelled=len(labels),
+        unscored=len(labels) - len(recent),
+        degraded=len(recent) - len(read),
+        known_bad=bad,
+        known_good=good,
+        caught_by_list_alone=sum((v.score_without_lists or 0) >= WARN_FROM for v in bad_ones),
+        detection_rate=rate(bad.blocked + bad.warned, bad.total),
+        strict_detection_rate=rate(bad.blocked, bad.total),
+        false_positive_rate=rate(good.blocked, good.total),
+        strict_false_positive_rate=rate(good.blocked + good.warned, good.total),
+        last_scored_at=iso_or_null(max((one.at for one in recent.values()), default=None)),
+    )
+
+
+def _scored(verdicts: Sequence[Followed]) -> Scored:
+    said = [one.recommendation for one in verdicts]
+    return Scored(
+        total=len(said),
+        blocked=said.count("BLOCK"),
+        warned=said.count("WARN"),
+        allowed=said.count("ALLOW"),
+    )
