@@ -1,6 +1,8 @@
 import asyncio
 import base64
 import json
+from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -150,3 +152,24 @@ async def test_only_sellers_whose_live_offer_is_allow_are_named(agent):
     assert await agent.sellers() == [BEST]
     agent.shops[BEST].paywall.pay_to("0x" + "66" * 20)
     assert await agent.sellers() == "no_route"
+
+
+async def test_the_manuals_example_buys_and_gets_its_receipt(agent):
+    manual = (Path(__file__).parents[2] / "docs" / "router.md").read_text()
+    example, loop = {}, asyncio.get_running_loop()
+    exec(manual.split("```python")[1].split("```")[0], example)
+    example["time"] = SimpleNamespace(sleep=agent.market.traveller.shift)
+
+    def blocking(client, **options):
+        def send(request):
+            answer = asyncio.run_coroutine_threadsafe(client.send(request), loop).result()
+            return httpx.Response(
+                answer.status_code, headers=answer.headers, content=answer.content
+            )
+
+        return httpx.Client(transport=httpx.MockTransport(send), **options)
+
+    oracle = blocking(agent.client, base_url="http://localhost", headers=agent.client.headers)
+    web = blocking(httpx.AsyncClient(transport=agent.market.world.transport))
+    goods, receipt = await asyncio.to_thread(example["buy"], oracle, web, AGENT)
+    assert (goods.json(), receipt["provider_id"], agent.spent()) == (GOODS, BEST, 5000)
