@@ -21,7 +21,7 @@ WALLET = OWNER.address.lower()
 
 @pytest.fixture
 def clock():
-    return FakeClock(days_ago=-1)  # after the chain's newest block
+    return FakeClock(days_ago=-100)  # so that a wallet made now is no burner
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ async def test_a_changed_verdict_is_announced_once_and_our_outage_never(
     await watch(client, customer, "agent", agent)
     assert await changes(deployment, receiver, 40 * MINUTE_MS) == {}
     before = (await client.get("/api/v1/watchlist", headers=customer.headers)).json()["watchlist"]
-    assert all(row["verdict"]["recommendation"] != "BLOCK" for row in before)
+    assert all(row["verdict"]["recommendation"] != "BLOCK" for row in before), before
 
     economy.explorer.faults.down = True
     assert await changes(deployment, receiver, 6 * HOUR_MS) == {}
