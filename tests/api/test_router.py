@@ -8,9 +8,11 @@ import httpx
 import pytest
 from eth_account import Account
 
+from anchoring.exporting import export_log
 from ledger.events.core import HostExcluded
 from ledger.events.routes import PaymentRouted
-from ledger.scorecards import verify_payload
+from ledger.scorecards import sign_payload, verify_payload
+from probelog.audit.run import Options, audit_log
 from sandbox.chain import usdc
 from sandbox.market import conduct
 from sandbox.market.shop import shop
@@ -115,6 +117,26 @@ async def test_an_agent_routes_signs_pays_and_gets_a_receipt_that_verifies_offli
     assert {answer.content for answer in answers} == {answers[0].content}
     assert len(await market.events(PaymentRouted)) == 1
     assert (await agent.ask()).status_code == 401
+
+
+async def test_the_audit_reproduces_a_receipt_and_catches_one_that_we_falsified(agent, tmp_path):
+    deployment, route = agent.market.deployment, await agent.route()
+    await agent.pay(route)
+    receipt = (await agent.receipt(route, 10)).json()
+    await deployment.ledger.append(HostExcluded("other.test", "The ledger grows."))
+    await export_log(tmp_path / "log", deployment.ledger, deployment.notary, deployment.projections)
+
+    async def audited(card):
+        (saved := tmp_path / "receipt.json").write_text(json.dumps(card))
+        return await audit_log(str(tmp_path / "log"), Options(scorecards=[saved]))
+
+    honest = await audited(receipt)
+    assert (honest.exit_code, honest.checks[5].counts["scorecards"]) == (0, 1), honest.text
+    for change, said in [({"amount": "1"}, "amount is"), ({"route_id": "x"}, "no such statement")]:
+        payload = json.dumps(json.loads(receipt["signed_payload"]) | change)
+        signature = sign_payload(payload, deployment.keys.scorecard)
+        found = await audited({"signed_payload": payload, "signature": signature})
+        assert (found.exit_code, said in found.text) == (1, True), found.text
 
 
 async def test_a_receipt_is_only_for_a_confirmed_payment_on_the_routes_own_terms(agent):
