@@ -112,8 +112,8 @@ def signed_in(document: object, place: str) -> Iterator[Signed]:
     waiting = [document]
     while waiting:
         match waiting.pop():
-            case {"signed_payload": str()} as fields:
-                yield Signed(place, dict(fields))
+            case dict(members) if isinstance(members.get("signed_payload"), str):
+                yield Signed(place, members)
             case dict(members):
                 waiting += reversed(members.values())
             case list(items):
