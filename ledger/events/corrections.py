@@ -57,3 +57,4 @@ class CorrectionItemized(Event, frozen=True, tag="correction.itemized"):
     correction: str
     action: Action
     endpoints: tuple[CorrectedEndpoint, ...]
+    more: bool = False  # another follows

@@ -168,7 +168,7 @@ def _itemized(plan: Plan) -> Iterator[CorrectionItemized]:
             item = CorrectedEndpoint(endpoint.url, seqs, () if index else endpoint.changes)
             item_bytes = len(msgspec.json.encode(item)) + 1
             if held_bytes + item_bytes > MAX_ITEMIZED_BYTES:
-                yield replace(empty, endpoints=tuple(held))
+                yield replace(empty, endpoints=tuple(held), more=True)
                 held, held_bytes = [], 0
             held.append(item)
             held_bytes += item_bytes

@@ -4,13 +4,14 @@ from msgspec.structs import replace
 from ledger.clock import wall_clock
 from ledger.days import HOUR_MS, MINUTE_MS, day_of, to_iso
 from ledger.events.corrections import Scope
+from probelog.audit.run import audit_log
 from probelog.corrections.correcting import StalePlan, apply_correction, plan_correction
 from probelog.corrections.redacting import redact_blobs
 from probers.buying.alarms import settlement_outage
 from projections.answers.corrections import correction_list
 from projections.folds.purchases import PURCHASES
 from projections.folds.spending import KEY, SPENDING
-from tests.api.clients import api_client
+from tests.api.clients import api_client, served
 from tests.deployments import OFFER, listed, probed
 from tests.probelog.corrections.evidence import buy, expect, misjudge, operate, scores
 from tests.probers.checking.evaluating import URL, replying, service
@@ -219,6 +220,8 @@ async def test_a_large_correction_is_one_item_of_the_log_and_marks_every_entry(d
     assert (len(large["endpoints"]), len(large["itemized"])) == (50, 2)
     assert ([one["id"] for one in rest["corrections"]], rest["nextCursor"]) == (["1"], None)
     assert last["corrections"] == [large]
+    async with served(deployment) as url:
+        assert (await audit_log(url))["replay"].status == "passed"
 
 
 async def test_an_unclear_correction_is_refused_with_its_cause(deployment, clock, correct):
