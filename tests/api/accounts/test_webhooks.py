@@ -3,9 +3,11 @@ import json
 
 import pytest
 import time_machine
+from eth_account import Account
+from eth_account.messages import encode_defunct
+from msgspec.structs import replace
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from api.accounts.claimants import tie_wallet
 from api.webhooks import outbox
 from api.webhooks.outbox import queue_webhook
 from ledger.days import DAY_MS, HOUR_MS, SECOND_MS
@@ -19,6 +21,17 @@ from tests.api.receivers import LOOPBACK, Receiver, open_receiver
 from tests.deployments import OFFER, listed, new_deployment
 
 URL = "https://seller.example/data"
+SELLER = Account.from_key(b"\x05" * 32)
+
+
+async def claim(client, customer):
+    named = {"wallet": SELLER.address, "name": "Seller"}
+    asked = (await client.get("/api/v1/payees/verify", params=named)).json()
+    signature = SELLER.sign_message(encode_defunct(text=asked["message"])).signature.to_0x_hex()
+    body = named | {"issued": asked["issued"], "signature": signature}
+    accepted = await client.post("/api/v1/payees/verify", json=body, headers=customer.headers)
+    assert accepted.is_success, accepted.text
+    return body
 
 
 async def standing(client, customer):
@@ -99,8 +112,12 @@ async def test_a_dead_receivers_queue_is_bounded_and_its_losses_are_shown(
     assert await standing(client, customer) == (0, 3, "http_500")
 
 
-async def test_a_delisting_reaches_watchers_and_the_claimant_once(deployment, client, receiver):
-    await deployment.ledger.append(listed(URL))
+async def test_a_delisting_reaches_watchers_and_the_claimant_once(
+    deployment, client, receiver, clock
+):
+    await deployment.ledger.append(
+        listed(URL, offers=(replace(OFFER, pay_to=SELLER.address.lower()),))
+    )
     names = ("watcher", "seller", "both", "stranger", "unsubscribed")
     customers = {name: await new_customer(deployment) for name in names}
     for name, customer in customers.items():
@@ -109,9 +126,12 @@ async def test_a_delisting_reaches_watchers_and_the_claimant_once(deployment, cl
     for name in ("watcher", "both", "unsubscribed"):
         watch = {"targetType": "endpoint", "target": "HTTPS://Seller.example:443/data?q=1"}
         await client.post("/api/v1/watchlist", json=watch, headers=customers[name].headers)
-    accounts = await open_accounts(deployment)
     for claimant in ("seller", "both"):
-        await tie_wallet(accounts, customers[claimant].account_id, OFFER.pay_to.upper())
+        clock.advance(SECOND_MS)
+        replayed = await claim(client, customers[claimant])
+        await client.post(
+            "/api/v1/payees/verify", json=replayed, headers=customers["stranger"].headers
+        )
         await deployment.ledger.append(EndpointDelisted(URL, 0))
         await send_webhooks(deployment)
         await send_webhooks(deployment)
