@@ -53,7 +53,9 @@ async def operator_list(desk: Desk, *, answered_too: bool) -> list[DisputeRecord
             (int(answered_too),),
         )
         signed = (await view.get_many(DISPUTES, [key for (key,) in rows])).values()
-    contacts = dict(await desk.private.fetch("SELECT dispute, contact FROM dispute_contacts"))
+    contacts: dict[int, str] = dict(
+        await desk.private.fetch("SELECT dispute, contact FROM dispute_contacts")
+    )
     queued = await dispute_queue.all_queued(desk, answered_too=answered_too)
     return [
         *[replace(await _signed(desk, one), contact=contacts.get(one.seq)) for one in signed],

@@ -6,12 +6,14 @@ import msgspec
 
 from api.accountability.desk import Desk
 from api.accountability.fields import link, paragraphs, seq_in
+from api.accountability.statements import text_of
 from api.accounts.store import Accounts
 from api.errors import ApiError
 from api.identifiers import wallet_address
 from api.webhooks.outbox import queue_webhook
 from ledger.blobs import Blob
-from ledger.entries import Entry
+from ledger.days import to_iso
+from ledger.entries import Entry, decode_entry
 from ledger.events.base import Event
 from ledger.events.outcomes import OutcomeReported, OutcomeType
 from ledger.events.verdicts import VerdictIssued
@@ -79,6 +81,30 @@ async def report_outcome(
         trust_event_id=ids["trustEventId"],
         outcome_type=held.outcome,
     )
+
+
+class Reported(Part, frozen=True):
+    seq: int
+    reported_at: str
+    trust_event_id: str
+    outcome_type: OutcomeType
+    private: dict[str, str]  # empty where none was given, or it has been redacted
+
+
+async def latest_reports(desk: Desk, limit: int) -> list[Reported]:
+    """For the operator's review, newest first."""
+    rows, reports = (
+        await desk.ledger.read_raw(types=[OutcomeReported.type_name()], limit=limit, newest=True),
+        [],
+    )
+    for entry in (decode_entry(raw) for _, raw in rows):
+        if isinstance(event := entry.event, OutcomeReported):
+            text = await text_of(desk.ledger, event.notes) if event.notes else None
+            private = msgspec.json.decode(text or "{}", type=dict[str, str])
+            reports.append(
+                Reported(entry.seq, to_iso(entry.at), str(event.verdict), event.outcome, private)
+            )
+    return reports
 
 
 def _private_part(report: OutcomeReport) -> Blob | None:

@@ -80,7 +80,8 @@ async def signed_message(
 def _signer(message: str, signature: bytes) -> str | None:
     from eth_account import Account
     from eth_account.messages import encode_defunct
-    from eth_keys.exceptions import BadSignature, ValidationError
+    from eth_keys.exceptions import BadSignature
+    from eth_utils.exceptions import ValidationError
 
     if len(signature) != _KEY_SIGNATURE_BYTES:
         return None

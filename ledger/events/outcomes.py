@@ -33,6 +33,7 @@ class Aftermath(Value, frozen=True):
     moved_out: Amount  # by plain transfer; x402 payments are spending
     balance: Amount
     transfers: tuple[str, ...] = ()  # the largest of those out, by transaction hash
+    delivers: bool = False  # to us, so it is only sweeping revenue
     owner: str | None = None  # of an agent, as is `feedback`
     feedback: Feedback | None = None
 

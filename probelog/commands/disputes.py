@@ -2,12 +2,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from textwrap import indent
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter, validators
 
 from api.accountability.desk import Desk
 from api.accountability.dispute_queue import all_queued, discard_queued
 from api.accountability.dispute_records import DisputeRecord, answer_dispute, operator_list
+from api.accountability.reports import latest_reports
 from api.errors import ApiError
 from ledger.errors import UsageError
 from ledger.events.claims import Finding
@@ -15,6 +17,8 @@ from ledger.text import clean
 from probelog.deployment import open_deployment
 from probelog.desk import open_desk
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
+
+Limit = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10_000))]
 
 disputes = App(name="disputes", help="List and answer disputes.")
 
@@ -84,6 +88,20 @@ async def discard(
     report({"discarded": chosen}, f"Discarded: {len(chosen):,}.", json=json)
 
 
+@disputes.command
+async def reports(*, limit: Limit = 50, data: Data = DEFAULT_DATA, json: Json = False) -> None:
+    """List customers' outcome reports with their private notes, newest first."""
+    async with _desk(data) as desk:
+        found = await latest_reports(desk, limit)
+    lines = []
+    for one in found:
+        lines.append(
+            f"{one.seq}  {one.reported_at}  {one.outcome_type}, on verdict {one.trust_event_id}"
+        )
+        lines += map(_quoted, one.private.values())
+    report({"reports": found}, "\n".join(lines) or "No outcome has been reported.", json=json)
+
+
 @asynccontextmanager
 async def _desk(data: Path) -> AsyncIterator[Desk]:
     async with open_deployment(data) as deployment:
@@ -94,12 +112,16 @@ async def _desk(data: Path) -> AsyncIterator[Desk]:
             raise UsageError(error.reason) from None
 
 
-def _described(record: DisputeRecord) -> str:
+def _quoted(text: str) -> str:
     """Every line of a stranger's text is marked, so that none can pose as ours."""
+    return indent(text, "  > ", lambda _: True)
+
+
+def _described(record: DisputeRecord) -> str:
     about = record.url or (f"agent {record.agent}" if record.agent else record.wallet)
     kind = f"signed by {record.wallet}" if record.signed else "unsigned"
     lines = [f"{record.id}  {record.opened_at}  {kind}", f"  About: {about}"]
-    lines.append(indent(record.reason or "(redacted)", "  > ", lambda _: True))
+    lines.append(_quoted(record.reason or "(redacted)"))
     if record.contact:
         lines.append(f"  Contact (private): {record.contact}")
     if record.signed:

@@ -64,7 +64,7 @@ async def _due(deployment: Deployment) -> list[Followed]:
     await prepare_tables(deployment.private)
     async with deployment.private.write() as tx:
         await tx.execute("DELETE FROM outcome_looks WHERE next_at < ?", (now - rules.CATCH_UP_MS,))
-        planned = dict(await tx.fetch("SELECT verdict, next_at FROM outcome_looks"))
+        planned: dict[int, int] = dict(await tx.fetch("SELECT verdict, next_at FROM outcome_looks"))
     chains = settings.counterparties.chains_by_network(settings.chain.rpc_url)
     async with deployment.projections.current() as view:
         rows = await view.select(
@@ -113,5 +113,6 @@ async def _look(
     present = replace(before, observed_at=now)
     async with deployment.projections.view() as view:
         record = (await WalletRecords.of(view, present)).record(present)
-    outcome = rules.detect(before, seen, record, watch_over=now >= _last_look_at(followed))
+    seen = replace(seen, delivers=record.delivered >= max(1, record.undelivered))
+    outcome = followed.outcome_by(seen, now - INDEXING_MS)
     return OutcomeDetected(followed.seq, outcome, now, seen) if outcome else None

@@ -9,15 +9,16 @@ from ledger.events.base import Value
 from ledger.events.outcomes import (
     AddressBenchmarked,
     AddressLabelled,
+    Aftermath,
     Label,
     OutcomeDetected,
     OutcomeReported,
     OutcomeType,
 )
-from ledger.events.verdicts import Recommendation, VerdictIssued
+from ledger.events.verdicts import Recommendation, ReputationSignal, VerdictIssued
 from ledger.events.wallets import Subject
 from projections.folds.base import NEVER, Columns, Fold, seq_key
-from projections.rules.outcomes import CATCH_UP_MS, WINDOW_MS, resolution
+from projections.rules.outcomes import CATCH_UP_MS, WATCH_MS, WINDOW_MS, detect, resolution
 
 
 class Report(Value, frozen=True, array_like=True):
@@ -34,9 +35,14 @@ class Followed(Value, frozen=True, array_like=True):
     recommendation: Recommendation
     degraded: bool
     score_without_lists: int | None
+    owner: str | None
+    reputation: ReputationSignal | None
     reports: tuple[Report, ...] = ()
     detected: OutcomeType | None = None
     for_benchmark: bool = False
+
+    def outcome_by(self, seen: Aftermath, now: int) -> OutcomeType | None:
+        return detect(self.owner, self.reputation, seen, watch_over=now >= self.at + WATCH_MS)
 
 
 def _keys(entry: Entry) -> Iterable[str]:
@@ -50,7 +56,15 @@ def _apply(followed: Followed | None, entry: Entry, _: str) -> Followed | None:
     match event := entry.event:
         case VerdictIssued():
             said = (event.recommendation, event.degraded, event.score_without_lists)
-            return Followed(entry.seq, entry.at, event.subject, event.wallet, *said)
+            return Followed(
+                entry.seq,
+                entry.at,
+                event.subject,
+                event.wallet,
+                *said,
+                event.owner,
+                event.reputation,
+            )
         case OutcomeReported() if followed:
             report = Report(entry.seq, event.reporter, event.outcome)
             return replace(followed, reports=(*followed.reports, report))

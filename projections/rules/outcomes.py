@@ -5,8 +5,9 @@ from fractions import Fraction
 
 from ledger.days import DAY_MS, SECOND_MS
 from ledger.events.outcomes import Aftermath, Label, OutcomeType
+from ledger.events.verdicts import ReputationSignal
 from ledger.events.wallets import Feedback, Movement, WalletObserved
-from projections.rules.counterparties.payments import DUST, Record
+from projections.rules.counterparties.payments import DUST
 from projections.rules.rounding import ratio
 
 WINDOW_DAYS = 90
@@ -59,28 +60,27 @@ def aftermath(
 
 
 def detect(
-    before: WalletObserved, seen: Aftermath, record: Record, *, watch_over: bool
+    owner: str | None, reputation: ReputationSignal | None, seen: Aftermath, *, watch_over: bool
 ) -> OutcomeType | None:
-    """None while the watch goes on. A payee that delivers to us is only sweeping revenue."""
+    """Takes the verdict's own owner and reputation. None while the watch goes on."""
     out = int(seen.moved_out)
     emptied = 100 * out >= RUG_PULL_PERCENT * (out + int(seen.balance))
-    if emptied and out >= RUG_PULL_ATOMIC and record.delivered < max(1, record.undelivered):
+    if emptied and out >= RUG_PULL_ATOMIC and not seen.delivers:
         return "rug_pull_outflow"
-    if before.feedback and seen.feedback and _newly_disliked(before.feedback, seen.feedback):
+    if reputation and seen.feedback and _newly_disliked(reputation, seen.feedback):
         return "reputation_negative_feedback"
     if not watch_over:
         return None
-    if before.registration and seen.owner and seen.owner != before.registration.owner:
+    if owner and seen.owner and seen.owner != owner:
         return "ownership_changed"
     if seen.active_days >= HEALTHY_DAYS:
         return "sustained_healthy_activity"
     return "other" if seen.active_days else "wallet_dormant"
 
 
-def _newly_disliked(before: Feedback, after: Feedback) -> bool:
+def _newly_disliked(before: ReputationSignal, after: Feedback) -> bool:
+    """The registry cuts its mean short, so it is rounded in the agent's favour."""
     added = after.count - before.count
-    return added > 0 and _total(after) - _total(before) < NEGATIVE_FEEDBACK_BELOW * added
-
-
-def _total(feedback: Feedback) -> Fraction:
-    return Fraction(int(feedback.mean) * feedback.count, 10**feedback.decimals)
+    total = Fraction((int(after.mean) + 1) * after.count, 10**after.decimals)
+    new_total = total - Fraction(before.mean or 0) * before.count
+    return added > 0 and new_total < NEGATIVE_FEEDBACK_BELOW * added

@@ -2,6 +2,7 @@ import asyncio
 import json
 from itertools import count
 
+import msgspec
 from msgspec.structs import replace
 
 from ledger.days import DAY_MS
@@ -10,6 +11,7 @@ from ledger.events.claims import DisputeOpened
 from ledger.events.outcomes import Aftermath, OutcomeDetected, OutcomeReported
 from ledger.events.verdicts import VerdictIssued
 from ledger.events.wallets import Subject, WalletObserved
+from probelog.audit.run import audit_log
 from probelog.cli import run
 from probelog.jobs.outcomes import detect_outcomes
 from projections.rules.networks import BASE
@@ -18,7 +20,7 @@ from sandbox.chain.contracts import IDENTITY_REGISTRY
 from sandbox.chain.usdc import ONE_USDC
 from sandbox.chain.wallet import Wallet
 from tests.api.accountability.scenes import ledger_text, redact_everything, refusal
-from tests.api.clients import api_client
+from tests.api.clients import api_client, served
 from tests.api.customers import new_customer
 from tests.deployments import OFFER
 from tests.purchases import bought
@@ -45,7 +47,7 @@ async def accuracy(client):
     return {k: v for k, v in answer.items() if k not in ("asOf", "generatedAt", "ledgerSize")}
 
 
-async def test_an_account_reports_once_and_the_ledger_cannot_tell_who(client, deployment):
+async def test_an_account_reports_once_and_the_ledger_cannot_tell_who(client, deployment, capsys):
     ann, bob = await new_customer(deployment), await new_customer(deployment)
     hook = {"url": "https://hooks.example/in", "events": ["outcome.recorded"]}
     assert (await client.post("/api/v1/webhooks", json=hook, headers=ann.headers)).is_success
@@ -66,7 +68,8 @@ async def test_an_account_reports_once_and_the_ledger_cannot_tell_who(client, de
     text = await ledger_text(deployment)
     assert not any(word in text for word in (ann.account_id, "Order 77", "ef" * 20, "e.example"))
     assert (await client.get(f"/api/v1/blobs/{reports[0].notes}")).status_code == 404
-    assert "Order 77" in (await deployment.ledger.blob(reports[0].notes)).text
+    await asyncio.to_thread(run, ["disputes", "reports", "--data", str(deployment.folder)])
+    assert "> Order 77" in capsys.readouterr().out
     queued = [
         json.loads(body) for (body,) in await deployment.private.fetch("SELECT body FROM outbox")
     ]
@@ -191,6 +194,22 @@ async def test_a_week_of_the_chain_gives_each_verdict_one_outcome(scene):
     await scene.pass_days(2)
     assert await detected() == {}
     assert (await accuracy(scene.client))["detectedOnly"]["resolvedVerdicts"] == 3
+
+    await redact_everything(deployment)
+    await deployment.projections.rebuild()
+    async with served(deployment) as url:
+        honest = await audit_log(url)
+        assert "/api/v1/accuracy" in json.dumps(msgspec.to_builtins(honest))
+        assert (honest.exit_code, honest["replay"].status) == (0, "passed"), honest.text
+        idle = Aftermath(0, "0", "0")
+        now = deployment.ledger.clock()
+        await deployment.ledger.append(
+            OutcomeDetected(min(named), "sustained_healthy_activity", now, idle)
+        )
+        await deployment.projections.catch_up()
+        flattering = await audit_log(url)
+    assert flattering.exit_code == 1
+    assert "outcome does not follow" in flattering.text
 
 
 async def test_the_benchmark_is_reported_apart_with_what_a_list_alone_caught(

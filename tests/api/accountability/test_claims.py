@@ -1,5 +1,9 @@
 import asyncio
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 from eth_account import Account
@@ -13,10 +17,11 @@ from sandbox.chain import identities
 from sandbox.chain.contracts import IDENTITY_REGISTRY
 from sandbox.chain.wallet import Wallet
 from tests.api.accountability.scenes import ledger_text, redact_everything, refusal, signed
-from tests.api.clients import NO_LIMIT, api_client
+from tests.api.clients import NO_LIMIT, api_client, served
 from tests.api.customers import new_customer
 from tests.deployments import new_deployment
 
+ROOT = Path(__file__).parents[3]
 PAYEES, AGENTS = "/api/v1/payees/verify", "/api/v1/agents/verify"
 ANN, BOB = Wallet("ann"), Wallet("bob")
 
@@ -218,3 +223,11 @@ async def test_the_validation_record_fits_the_real_abi_and_hashes_what_its_uri_s
     assert refusal(await client.get(path)) == (409, "verdict_unusable")
     score = (await client.get(f"/api/v1/agents/{agent}/passport")).json()["score"]
     assert (score["trustScore"], score["recommendation"]) == (0, "BLOCK")
+
+
+async def test_the_documented_script_claims_a_wallet(tmp_path):
+    script = (ROOT / "docs" / "claims.md").read_text().split("```python")[1].split("```")[0]
+    async with new_deployment(tmp_path) as opened, served(opened) as url:
+        command, env = [sys.executable, "-c", script, url], os.environ | {"WALLET_KEY": ANN.key}
+        printed = await asyncio.to_thread(subprocess.check_output, command, env=env)
+    assert json.loads(printed)["wallet"] == ANN.address.lower()
