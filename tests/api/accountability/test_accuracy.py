@@ -195,6 +195,7 @@ async def test_a_week_of_the_chain_gives_each_verdict_one_outcome(scene):
     assert await detected() == {}
     assert (await accuracy(scene.client))["detectedOnly"]["resolvedVerdicts"] == 3
 
+    await report(scene.client, await new_customer(deployment), max(named), notes="It ran.")
     await redact_everything(deployment)
     await deployment.projections.rebuild()
     async with served(deployment) as url:
