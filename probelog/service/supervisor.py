@@ -51,7 +51,7 @@ def serve(
         scheduler, started_at, ready = start_scheduler(), time.monotonic(), False
         try:
             while not signals and web.is_alive():
-                if not ready and (ready := _accepts(address, port)):
+                if not ready and (ready := accepts(address, port)):
                     on_ready(f"http://{f'[{address}]' if ':' in address else address}:{port}")
                 if not scheduler.is_alive() and time.monotonic() - started_at > RESTART_S:
                     log.error("scheduler.restarted", exit_code=scheduler.exitcode)
@@ -107,7 +107,7 @@ def _stop_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _accepts(address: str, port: int) -> bool:
+def accepts(address: str, port: int) -> bool:
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
     try:
         socket.create_connection((reachable, port), timeout=1).close()

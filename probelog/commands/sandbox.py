@@ -1,0 +1,29 @@
+from pathlib import Path
+
+from probelog.demo import require_sandbox
+from probelog.terminal import Json, report
+
+
+async def sandbox(*, catalog: Path | None = None, json: Json = False) -> None:
+    """Run the sandbox alone on loopback, in real time, until Ctrl-C or SIGTERM.
+
+    Parameters
+    ----------
+    catalog
+        Play the listings of this JSON file, in place of the made-up sellers.
+    """
+    require_sandbox()
+    from probelog.demo.live import until_stopped
+    from probelog.demo.stage import open_stage
+
+    async with open_stage(catalog, direct=True) as stage:
+        settings = stage.settings()
+        report(
+            stage.addresses | {"settings": settings},
+            "The sandbox is running. Stop it with Ctrl-C.\n"
+            f"Its facilitator is at {stage.economy.facilitator_url}.\n\n"
+            f"To buy with its play money:\nexport PROBELOG_WALLET_KEY={stage.economy.wallet_key}\n\n"
+            f"To point a data folder at it, make this its probelog.toml:\n{settings}",
+            json=json,
+        )
+        await until_stopped(stage)

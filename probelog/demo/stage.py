@@ -1,0 +1,85 @@
+"""Starts the sandbox, and writes the settings that point a deployment at it."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger.errors import UsageError
+from sandbox.bitcoin import WORK_BITS
+from sandbox.cast import default_cast
+from sandbox.market.cast import paid_cast
+from sandbox.market.economy import Economy, open_economy
+from sandbox.market.prices import REFERENCE_URL
+from sandbox.market.shop import Shop
+from sandbox.replay import CatalogFileError
+from sandbox.world import World, open_world
+
+
+@dataclass(frozen=True)
+class Stage:
+    world: World
+    economy: Economy
+    shops: dict[str, Shop]  # the made-up cast by name; none where a catalog file is played
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        world, economy = self.world, self.economy
+        return {
+            "rpc_url": economy.rpc_url,
+            "facilitator_url": economy.facilitator_url,
+            "explorer_url": economy.explorer_url,
+            "catalog_url": world.catalog_url,
+            "calendar_url": world.calendar_urls[0],
+            "bitcoin_url": world.bitcoin_url,
+            "control_url": world.control_url,
+            "wallet_key": economy.wallet_key,
+            "wallet_address": economy.wallet_address,
+        }
+
+    def settings(self, public_url: str | None = None) -> str:
+        world, economy = self.world, self.economy
+        reference = world.listed_url(REFERENCE_URL).removesuffix("/simple/price")
+        agent = economy.pasts.reputable_agent.id if economy.pasts else None
+        tables: dict[str, dict[str, object]] = {
+            "catalog": {"sources": [world.catalog_url]},
+            "network": {
+                "allow": ["127.0.0.1/32"] if world.direct else [],
+                "control_urls": [world.control_url],
+            },
+            # A simulated day lasts a second, and the sellers are our own.
+            "probing": {"host_requests_per_second": 10_000},
+            "anchoring": {
+                "calendars": world.calendar_urls,
+                "bitcoin": world.bitcoin_url,
+                "min_work_bits": WORK_BITS if world.direct else None,
+            },
+            "api": {"public_url": public_url},
+            "chain": {"rpc_url": economy.rpc_url, "confirmations": 1},
+            "judge": {"coingecko_url": reference},
+            "counterparties": {"explorer_url": economy.explorer_url, "demo_agent_id": agent},
+        }
+        return "\n".join(
+            f"[{name}]\n"
+            + "".join(f"{key} = {json.dumps(v)}\n" for key, v in table.items() if v is not None)
+            for name, table in tables.items()
+        )
+
+
+@asynccontextmanager
+async def open_stage(catalog: Path | None, *, direct: bool = False) -> AsyncIterator[Stage]:
+    """`direct` lists loopback URLs, for processes that lack the sandbox's transport."""
+    sellers = () if catalog else default_cast()
+    try:
+        async with (
+            open_world(catalog, sellers=sellers, direct=direct) as world,
+            open_economy(pasts=not catalog) as economy,
+        ):
+            shops = {} if catalog else paid_cast()
+            if catalog:
+                economy.take_payments(world)
+            economy.mount(world, shops.values())
+            yield Stage(world, economy, shops)
+    except CatalogFileError as error:
+        raise UsageError(str(error)) from None
