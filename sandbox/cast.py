@@ -1,4 +1,4 @@
-"""The demo's made-up sellers. None hangs, so that a simulated day stays short."""
+"""Made-up sellers that ask for payment and take none. None hangs, so that a simulated day stays short."""
 
 import sys
 from collections.abc import Container
@@ -19,7 +19,7 @@ def _seller(
     return Seller(terms.url, handler or act.paywall(terms), terms.listing(), latency_ms, unlisted)
 
 
-def _dependable() -> list[Seller]:
+def dependable() -> list[Seller]:
     search = Terms(
         "https://api.lanternfish.test/v1/search",
         "Web search with ranked results and snippets",
@@ -82,7 +82,7 @@ def _quirky(seed: int) -> list[Seller]:
     ]
 
 
-def _not_selling() -> list[Seller]:
+def not_selling() -> list[Seller]:
     papers = Terms("https://api.foliofind.test/search", "Search for research papers", version=1)
     video = Terms("https://render.reelsmith.test/video", "Short video clips", amount="50000")
     storage = Terms("https://files.coldcellar.test/objects", "Object storage by the megabyte")
@@ -96,4 +96,4 @@ def _not_selling() -> list[Seller]:
 
 
 def default_cast(seed: int = 0) -> list[Seller]:
-    return [*_dependable(), *_quirky(seed), *_not_selling()]
+    return [*dependable(), *_quirky(seed), *not_selling()]

@@ -21,10 +21,12 @@ async def until_stopped(stage: Stage) -> None:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
+    confirmed = 0
     while not stop.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), BLOCK_INTERVAL_S)
-        if any(calendar.waiting for calendar in stage.world.calendars):
+        if (accepted := sum(len(one.digests) for one in stage.world.calendars)) > confirmed:
+            confirmed = accepted
             stage.world.mine()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ledger.errors import UsageError
 from sandbox.bitcoin import WORK_BITS
-from sandbox.cast import default_cast
+from sandbox.cast import dependable, not_selling
 from sandbox.market.cast import paid_cast
 from sandbox.market.economy import Economy, open_economy
 from sandbox.market.prices import REFERENCE_URL
@@ -70,16 +70,17 @@ class Stage:
 @asynccontextmanager
 async def open_stage(catalog: Path | None, *, direct: bool = False) -> AsyncIterator[Stage]:
     """`direct` lists loopback URLs, for processes that lack the sandbox's transport."""
-    sellers = () if catalog else default_cast()
+    sellers = () if catalog else dependable()
     try:
         async with (
             open_world(catalog, sellers=sellers, direct=direct) as world,
             open_economy(pasts=not catalog) as economy,
         ):
+            economy.take_payments(world)
             shops = {} if catalog else paid_cast()
-            if catalog:
-                economy.take_payments(world)
             economy.mount(world, shops.values())
+            for seller in () if catalog else not_selling():
+                world.add(seller)
             yield Stage(world, economy, shops)
     except CatalogFileError as error:
         raise UsageError(str(error)) from None
