@@ -22,7 +22,8 @@ async def sandbox(*, catalog: Path | None = None, json: Json = False) -> None:
             stage.addresses | {"settings": settings},
             "The sandbox is running. Stop it with Ctrl-C.\n"
             f"Its facilitator is at {stage.economy.facilitator_url}.\n\n"
-            f"To buy with its play money:\nexport PROBELOG_WALLET_KEY={stage.economy.wallet_key}\n\n"
+            "To buy with its play money:\n"
+            f"export PROBELOG_WALLET_KEY={stage.economy.wallet_key}\n\n"
             f"To point a data folder at it, make this its probelog.toml:\n{settings}",
             json=json,
         )

@@ -37,7 +37,12 @@ async def serving(deployment: Deployment, port: int) -> AsyncIterator[str]:
     stopping = asyncio.Event()
     async with open_app(deployment, stopping=stopping) as app:
         server = Server(
-            app, DEFAULT_HOST, port, interface=Interfaces.ASGINL, websockets=False, log_enabled=False
+            app,
+            DEFAULT_HOST,
+            port,
+            interface=Interfaces.ASGINL,
+            websockets=False,
+            log_enabled=False,
         )
         running = asyncio.create_task(server.serve())
         try:

@@ -1,7 +1,7 @@
 """Lives through the last days with the real jobs, on a clock that jumps from day to day."""
 
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from unittest.mock import patch
@@ -18,6 +18,7 @@ from probelog.jobs.buy import buy_due
 from probelog.jobs.catalog import sync_catalogs
 from probelog.jobs.probe import probe_due
 from probelog.jobs.reconcile import reconcile_payments
+from probelog.terminal import progress_bar
 from probers.buying.wallet import KEY_VARIABLE
 
 ORIGIN = "demo.probelog.test/log"
@@ -28,12 +29,15 @@ RETRIES_AFTER_MS = 30 * MINUTE_MS
 
 @asynccontextmanager
 async def simulated(
-    folder: Path, days: int, catalog: Path | None, url: str, progress: Callable[[int, int], None]
+    folder: Path, days: int, catalog: Path | None, url: str
 ) -> AsyncIterator[tuple[Deployment, Stage]]:
     """Gives a deployment whose days up to yesterday are sealed, back on the real clock."""
     first_day = (wall_clock() // DAY_MS - days) * DAY_MS
     async with AsyncExitStack() as stack:
-        with time_machine.travel((first_day + HOUR_MS) / SECOND_MS) as clock:
+        with (
+            progress_bar("Days") as progress,
+            time_machine.travel((first_day + HOUR_MS) / SECOND_MS) as clock,
+        ):
             stage = await stack.enter_async_context(open_stage(catalog))
             await create_deployment(folder, ORIGIN, stage.settings(url), sandbox=True)
             # Also keeps a real key in the operator's environment out of the demo.

@@ -1,5 +1,6 @@
 """Paid sellers that, bought daily for 30 days, earn every tier and trends in both directions."""
 
+from sandbox.chain.wallet import Wallet
 from sandbox.market import conduct as act
 from sandbox.market.prices import price_feed
 from sandbox.market.shop import Shop, shop
@@ -9,6 +10,8 @@ DRIFTS_ON_DAY = 16
 RECOVERS_ON_DAY = 12
 NEWCOMER_LISTED_ON_DAY = 20
 WRONG_PRICE_PCT = 15
+TRUETICK = Wallet("truetick")
+"""The payee of `right_price`: a seller that can sign."""
 
 
 def paid_cast(seed: int = 0) -> dict[str, Shop]:
@@ -32,6 +35,7 @@ def _honest() -> dict[str, Shop]:
     places = Terms("https://geo.waymark.test/place", "Geocoding data for a place", version=1)
     lookup = Terms("https://dns.rootline.test/lookup", "DNS lookup through a proxy", version=1)
     captions = Terms("https://api.freshink.test/captions", "Image captions", amount="3000")
+    ticks = Terms("https://api.truetick.test/price/eth", "ETH price data", pay_to=TRUETICK.address)
     newcomer = shop(captions, {"caption": "A boat at anchor"})
     newcomer.unlisted_days = range(NEWCOMER_LISTED_ON_DAY)
     return {
@@ -39,7 +43,7 @@ def _honest() -> dict[str, Shop]:
         "honest_example": shop(summary, {"summary": "Tides recur.", "tokens": 3}, "example"),
         "honest_field_map": shop(places, {"name": "Lisbon", "lat": 38.72}, "field_map"),
         "honest_undeclared": shop(lookup, {"records": ["192.0.2.1"]}, "none"),
-        "right_price": price_feed(Terms("https://api.truetick.test/price/eth", "ETH price data")),
+        "right_price": price_feed(ticks),
         "newcomer": newcomer,
     }
 
