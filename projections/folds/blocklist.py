@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ledger.entries import Entry
 from ledger.events.base import Value
 from ledger.events.blocklists import OverrideAdded, OverrideRemoved, SanctionsChanged
-from projections.folds.base import Fold
+from projections.folds.base import Fold, seq_key
 
 
 class Blocked(Value, frozen=True):
@@ -66,16 +66,11 @@ def _logged(_: Override | None, entry: Entry, key: str) -> Override | None:
     return Override(entry.seq, entry.at, event.wallet, added, event.reason)
 
 
-def override_key(seq: int) -> str:
-    """Sorts as the seqs do."""
-    return f"{seq:016d}"
-
-
 OVERRIDES = Fold(
     name="overrides",
     version=1,
     state=Override,
     events=(OverrideAdded, OverrideRemoved),
-    keys=lambda entry: (override_key(entry.seq),),
+    keys=lambda entry: (seq_key(entry.seq),),
     apply=_logged,
 )

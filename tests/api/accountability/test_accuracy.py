@@ -1,8 +1,8 @@
 import asyncio
 import json
 from itertools import count
+from unittest import mock
 
-import msgspec
 from msgspec.structs import replace
 
 from ledger.days import DAY_MS
@@ -14,6 +14,7 @@ from ledger.events.wallets import Subject, WalletObserved
 from probelog.audit.run import audit_log
 from probelog.cli import run
 from probelog.jobs.outcomes import detect_outcomes
+from projections.answers.accuracy import accuracy_of
 from projections.rules.networks import BASE
 from sandbox.chain import identities, usdc
 from sandbox.chain.contracts import IDENTITY_REGISTRY
@@ -45,6 +46,10 @@ async def report(client, customer, seq, outcome="confirmed_fraud", **fields):
 async def accuracy(client):
     answer = (await client.get("/api/v1/accuracy")).json()
     return {k: v for k, v in answer.items() if k not in ("asOf", "generatedAt", "ledgerSize")}
+
+
+async def flawless(view):
+    return replace(await accuracy_of(view), allow_adverse_rate=0.0)
 
 
 async def test_an_account_reports_once_and_the_ledger_cannot_tell_who(client, deployment, capsys):
@@ -200,8 +205,10 @@ async def test_a_week_of_the_chain_gives_each_verdict_one_outcome(scene):
     await deployment.projections.rebuild()
     async with served(deployment) as url:
         honest = await audit_log(url)
-        assert "/api/v1/accuracy" in json.dumps(msgspec.to_builtins(honest))
         assert (honest.exit_code, honest["replay"].status) == (0, "passed"), honest.text
+        with mock.patch("api.routes.accuracy.accuracy_of", flawless):
+            lying = await audit_log(url)
+        assert (lying.exit_code, "allowAdverseRate" in lying.text) == (1, True), lying.text
         idle = Aftermath(0, "0", "0")
         now = deployment.ledger.clock()
         await deployment.ledger.append(
