@@ -1,11 +1,9 @@
 """The two calls of an OpenTimestamps calendar."""
 
-from urllib.parse import urlsplit
-
 import httpx
 from opentimestamps.calendar import UrlWhitelist
 
-from anchoring.fetching import Reply, Unavailable, Unreachable, fetch
+from anchoring.fetching import Reply, Unavailable, Unreachable, fetch, is_url
 from anchoring.proofs import BadTimestamp, Proof
 from anchoring.settings import AnchoringSettings
 from ledger.errors import UsageError
@@ -19,9 +17,11 @@ class Calendars:
     """Lasts for one run: a server that does not answer is not asked again."""
 
     def __init__(self, client: httpx.AsyncClient, settings: AnchoringSettings) -> None:
-        self.urls = list(dict.fromkeys(url.rstrip("/") for url in settings.calendars))
+        self.urls = list(
+            dict.fromkeys(url.rstrip("/") for url in settings.calendars if is_url(url))
+        )
         allowed = [*self.urls, *(url.rstrip("/") for url in settings.upgrade_from)]
-        if any(set(url) & set("?#;") or "@" in urlsplit(url).netloc for url in allowed):
+        if any(set(url) & set("?#;@") for url in allowed):
             raise UsageError(
                 "In [anchoring], a calendar's URL is published, and takes no password or query."
             )

@@ -2,10 +2,11 @@
 
 import asyncio
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import httpx
 
-from ledger.errors import ProbelogError
+from ledger.errors import ProbelogError, UsageError
 
 
 class Unavailable(ProbelogError):
@@ -20,6 +21,19 @@ class Reply(NamedTuple):
     status: int
     headers: httpx.Headers
     body: bytes
+
+
+def is_url(place: str) -> bool:
+    """Raises UsageError for what begins as a URL and cannot be one."""
+    if not place.lower().startswith(("http://", "https://")):
+        return False
+    try:
+        parts = urlsplit(place)
+        if parts.hostname and parts.port != 0 and httpx.URL(place).host:
+            return True
+    except (ValueError, httpx.InvalidURL):
+        pass
+    raise UsageError("A URL that was given has no valid host and port. Check its spelling.")
 
 
 async def fetch(
@@ -38,6 +52,6 @@ async def fetch(
             return Reply(response.status_code, response.headers, bytes(body))
     except TimeoutError:
         raise Unreachable(f"It did not answer within {timeout_s:g} seconds.") from None
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, OverflowError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         cause = str(error).rstrip(".") or type(error).__name__
         raise Unreachable(f"It could not be reached: {cause}.") from None

@@ -10,7 +10,7 @@ import httpx
 import msgspec
 
 from anchoring.blocks import HEADER_BYTES, Header
-from anchoring.fetching import Unavailable, Unreachable, fetch
+from anchoring.fetching import Unavailable, Unreachable, fetch, is_url
 from ledger.errors import UsageError
 
 MAX_REPLY_BYTES = 65_536
@@ -19,10 +19,6 @@ _HEADER_HEX = f"[0-9a-fA-F]{{{2 * HEADER_BYTES}}}"
 
 Headers = Callable[[int], Awaitable[Header]]
 """Gives the header at a height, or raises Unavailable."""
-
-
-def is_url(place: str) -> bool:
-    return place.lower().startswith(("http://", "https://"))
 
 
 def open_headers(

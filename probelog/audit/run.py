@@ -8,8 +8,8 @@ from pathlib import Path
 import httpx
 
 from anchoring.blocks import work_floor
-from anchoring.fetching import Unavailable
-from anchoring.headers import is_url, open_headers
+from anchoring.fetching import Unavailable, is_url
+from anchoring.headers import open_headers
 from ledger.checkpoints import Checkpoint
 from ledger.entries import decode_entry
 from ledger.errors import InvalidEvent, UsageError

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import httpx
 
-from anchoring.fetching import Reply, Unavailable, Unreachable, fetch
-from anchoring.headers import is_url
+from anchoring.fetching import Reply, Unavailable, Unreachable, fetch, is_url
 from anchoring.layout import CHECKPOINT
 from ledger.errors import UsageError
 from probelog.audit.report import Wrong

@@ -190,6 +190,10 @@ async def test_a_wrong_argument_is_a_usage_error_that_names_it(honest, tmp_path)
         (honest.log, {"since": tmp_path / "absent"}, "cannot be read"),
         (honest.log, {"scorecards": [vkey]}, "not JSON"),
         (honest.log, {"bitcoin": str(vkey)}, "header_hex"),
+        ("http://127.0.0.1:99999", {}, "host and port"),
+        ("http://", {}, "host and port"),
+        (honest.log, {"bitcoin": "http://[::1"}, "host and port"),
+        (honest.log, {"rpc": "http://127.0.0.1:99999"}, "host and port"),
         (honest.log, {"rpc": "base"}, "--rpc"),
     ]:
         with pytest.raises(UsageError, match=words):
