@@ -20,11 +20,13 @@ def agent_id(typed: str, field: str = "agentId") -> str:
     return str(int(typed.strip()))
 
 
-def network_of(typed: str | None, supported: Collection[str], field: str = "chain") -> str:
-    """Base, unless another is named."""
-    if (network := normalise_network(typed) if typed else BASE) not in supported:
-        names = [network_name(one) for one in supported]
-        reason = f"{field}: this service reads only {', '.join(names)}."
+def network_of(typed: str | int | None, supported: Collection[str], field: str = "chain") -> str:
+    """A name, a CAIP-2 id or a chain id. Base, if none is given."""
+    name = "" if typed is None else str(typed).strip()
+    network = normalise_network(f"eip155:{name}" if name.isdecimal() else name or BASE)
+    if network not in supported:
+        names = [network_name(known) for known in supported]
+        reason = f"{field}: give one of {', '.join(names)}."
         raise ApiError(400, "unsupported_chain", reason, supported=names)
     return network
 

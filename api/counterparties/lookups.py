@@ -8,13 +8,12 @@ from api.accounts.access import Caller
 from api.accounts.lists import listed_as
 from api.counterparties.private_lists import Personal
 from api.errors import ApiError, invalid_request
-from api.identifiers import agent_id, wallet_address
+from api.identifiers import agent_id, network_of, wallet_address
 from ledger.days import day_of
 from ledger.events.wallets import Subject
 from probers.wallets.scorer import Scorer
 from projections.answers.counterparties import NO_AGENT, Scored, Trust
 from projections.answers.stamp import Part
-from projections.rules.networks import BASE, network_name, normalise_network
 
 # A degraded verdict is appended too, so free ones need a bound.
 MAX_FREE_DEGRADED_PER_DAY = 1000
@@ -39,14 +38,7 @@ class Lookups:
         self._degraded: Counter[str] = Counter()  # by account, in this process
 
     def network(self, typed: str | int | None, field: str = "chain") -> str:
-        """A name, a CAIP-2 id or a chain id. Base, if none is given."""
-        name = "" if typed is None else str(typed).strip()
-        network = normalise_network(f"eip155:{name}" if name.isdecimal() else name or BASE)
-        if network not in self.scorer.observers:
-            supported = [network_name(known) for known in self.scorer.observers]
-            reason = f"{field}: give one of {', '.join(supported)}."
-            raise ApiError(400, "unsupported_chain", reason, supported=supported)
-        return network
+        return network_of(typed, self.scorer.observers, field)
 
     async def score(self, caller: Caller, subject: Subject, wallet: str | None = None) -> Personal:
         scored = await self.scorer.score(subject, wallet=wallet)
