@@ -70,9 +70,13 @@ class Scorer:
     async def last(self, subject: Subject) -> Scored | None:
         """For keyless readers: reads no chain and scores no new subject, so it may be old."""
         issued = (await self._records(self._blank(subject))).last_verdict(subject)
-        if issued is None:
+        entry = await self._ledger.entry(issued.seq - 1) if issued else None
+        if not (issued and entry and isinstance(entry.event, WalletObserved)):
             return None
-        return await self.without_reading(subject) or Scored(issued.seq, issued.verdict, issued.at)
+        observed = await self._recent.get(subject) or entry.event
+        if judge(observed, await self._record(observed)) != issued.verdict:
+            return await self._issue(observed)  # the ledger has changed, as by a listing
+        return Scored(issued.seq, issued.verdict, observed.observed_at)
 
     async def close(self) -> None:
         for reading in self._readings.values():

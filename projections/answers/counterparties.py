@@ -141,7 +141,9 @@ def trust_of(scored: Scored) -> Trust:
     signals = TrustSignals(
         identity=Identity(*_read(identity, "registered", "has_uri")),
         reputation=Reputation(
-            *_read(reputation, "count"), None if mean is None else min(max(mean, 0), 100), mean
+            feedback_count=reputation.count if reputation else None,
+            avg_score=None if mean is None else min(max(mean, 0), 100),
+            on_chain_avg_score=mean,
         ),
         wallet=WalletAge(*_read(verdict.health, "age_days", "activity", "burner")),
         x402=PaymentsMade(*_read(verdict.payments, "count", "days", "score")),

@@ -1,10 +1,10 @@
 """The ledger's evidence on wallets, held in memory so that it can be level with the last entry.
 
-A verdict rests on every entry before its observation. The scorer starts from a view and takes the
-entries after it; the audit starts from nothing and takes them all.
+A verdict rests on every entry before its observation. The scorer starts from a view, which may
+lag, and takes the entries after it.
 """
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Self
 
 from ledger.days import SECOND_MS
@@ -32,26 +32,31 @@ EVIDENCE_TYPES = tuple(
     kind for kind in EVENT_TYPES.values() if any(issubclass(kind, f.events) for f in _FOLDS)
 )
 
+GetMany = Callable[[Fold[Any], Collection[str]], Awaitable[dict[str, Any]]]
+
 
 class WalletRecords:
-    def __init__(self) -> None:
-        self.size = 0
+    def __init__(self, size: int) -> None:
+        self.size = size
         self._states: dict[Fold[Any], dict[str, Any]] = {fold: {} for fold in _FOLDS}
 
     @classmethod
     async def of(cls, view: View, observed: WalletObserved) -> Self:
+        return await cls.load(view.get_many, view.size, observed)
+
+    @classmethod
+    async def load(cls, get_many: GetMany, size: int, observed: WalletObserved) -> Self:
         """Loads only what bears on this observation, so ask it about no other."""
-        records, key = cls(), _wallet_key(observed)
+        records, key = cls(size), _wallet_key(observed)
 
         async def load(fold: Fold[Any], keys: Collection[str]) -> None:
-            records._states[fold] = await view.get_many(fold, keys)
+            records._states[fold] = await get_many(fold, keys)
 
         await load(BLOCKLIST, _addresses(observed))
         await load(VERDICTS, [subject_key(observed.subject)])
         await load(ATTESTED_BY_WALLET, [key])
         await load(NONCES_BY_PAYEE, [key])
         await load(PURCHASES, records._get(NONCES_BY_PAYEE, key) or ())
-        records.size = view.size
         return records
 
     def take(self, entry: Entry) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ledger.entries import Entry
 from ledger.events.base import Value
 from ledger.events.verdicts import VerdictIssued
-from ledger.events.wallets import Subject
+from ledger.events.wallets import Subject, WalletObserved
 from projections.folds.base import Fold
 
 
@@ -31,3 +31,20 @@ def _apply(before: Issued | None, entry: Entry, _: str) -> Issued | None:
 
 
 VERDICTS = Fold("verdicts", 1, Issued, (VerdictIssued,), _keys, _apply, history=True)
+
+
+class Observation(Value, frozen=True):
+    seq: int
+    observed: WalletObserved
+
+
+def _observed(before: Observation | None, entry: Entry, _: str) -> Observation | None:
+    event = entry.event
+    return Observation(entry.seq, event) if isinstance(event, WalletObserved) else before
+
+
+LATEST = "latest"
+LATEST_OBSERVATION = Fold(
+    "latest_observation", 1, Observation, (WalletObserved,), lambda _: (LATEST,), _observed
+)
+"""One state, from which the audit recomputes the verdict in the next entry."""

@@ -204,6 +204,22 @@ async def test_a_private_list_changes_one_customers_answers_and_not_the_ledger(
         assert private not in stored
 
 
+async def test_an_old_verdict_is_served_with_its_age_and_still_follows_the_lists(
+    service, economy, pasts, clock
+):
+    wallet = (await service.agent(pasts.reputable_agent))["wallet"]
+    subject, scored_at, size = Subject("agent", BASE, "0"), clock(), await service.ledger.size()
+    clock.advance(2 * DAY_MS)
+    economy.rpc.faults.down = economy.explorer.faults.down = True
+    async with open_scorer(service.deployment) as scorer:
+        old = await scorer.last(subject)
+        assert (old.verdict.score, old.scored_at, old.seq) == (87, scored_at, size - 1)
+        for change, score in ((OverrideAdded, 0), (OverrideRemoved, 87)):
+            await service.ledger.append(change(wallet, "A reason."))
+            now = await scorer.last(subject)
+            assert (now.verdict.score, now.scored_at) == (score, scored_at)
+
+
 async def test_answers_are_identical_after_a_rebuild(service, pasts, clock):
     async def answers():
         return [

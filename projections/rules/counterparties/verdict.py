@@ -57,7 +57,7 @@ def judge(observed: WalletObserved, record: Record) -> VerdictIssued:
         observed.subject, wallet_of(observed), 0, "BLOCK", owner=owner_of(observed)
     )
     lists = _flags(sanctioned=record.sanctioned, operator_blacklist=record.blacklisted)
-    if observed.subject.claimed_wallet is not None:
+    if observed.subject.claimed_wallet not in (None, blocked.wallet):
         return replace(blocked, reasons=(*lists, "wallet_mismatch"))
     if unread := unread_in(observed):
         # A listing decides without the chain, so nothing that it needs is missing.
