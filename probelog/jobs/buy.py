@@ -180,7 +180,8 @@ async def _begin(
 ) -> _Run:
     async with deployment.projections.view() as view:  # `open_outbound` has just caught up
         spending = await read_spending(view)
-        ours = {*spending.wallets, *([wallet.address] if wallet else [])}
+        in_use = (wallet.address if wallet else None, deployment.settings.selling.pay_to)
+        ours = {*spending.wallets, *(address.lower() for address in in_use if address)}
         keys = await endpoint_keys(view, urls, passing_only=passing_only)
         cap = deployment.settings.buying.max_price
         agenda = await screened(view, keys, cap, ours, outbound.refusal)

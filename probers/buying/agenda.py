@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from ledger.days import day_of
 from ledger.errors import UsageError
@@ -16,7 +17,7 @@ from probers.buying.refusals import Refused
 from probers.buying.settings import BuyingSettings
 from projections.answers.lookup import find_endpoint
 from projections.folds.spending import Spending
-from projections.rules.urls import endpoint_id
+from projections.rules.urls import endpoint_id, split_url
 from projections.store.view import View
 
 
@@ -54,15 +55,17 @@ async def screened(
     own_wallets: Collection[str],
     forbidden: Callable[[str], str | None],
 ) -> Agenda:
-    agenda = Agenda()
+    agenda, forbidden, cleared = Agenda(), cache(forbidden), set[str]()
     async for prospect in read_prospects(view, keys):
         try:
             offer = screen(prospect, max_price, own_wallets)
-            await check_not_blocked(view, offer)
+            if offer.pay_to not in cleared:
+                await check_not_blocked(view, offer)
+                cleared.add(offer.pay_to)
         except Refused as refused:
             agenda.refusals.append(Refusal(prospect, refused))
             continue
-        if why := forbidden(prospect.url):
+        if why := forbidden(split_url(prospect.url)[0]):
             agenda.unreachable.append((prospect, f"It is not contacted: {why}."))
         else:
             agenda.errands.append(Errand(prospect, offer))

@@ -114,6 +114,14 @@ async def test_live_terms_decide_and_unclear_ones_are_never_signed(market):
     assert not await market.events(PaymentAuthorized)
 
 
+async def test_we_never_buy_what_we_sell(tmp_path):
+    ours = address_of("ours.paid.test")
+    selling = f'[selling]\npay_to = "{ours}"\nfacilitator_url = "http://facilitator.test"'
+    async with open_market(tmp_path / "data", selling) as market:
+        await market.stock([honest_shop("ours")])
+        assert (await market.buy()).refusals == {"own_wallet": 1}
+
+
 async def test_a_challenge_behind_a_redirect_is_paid_where_it_was_made(market):
     shop = honest_shop("new_home")
 
