@@ -29,8 +29,12 @@ def agent_named(desk: Desk, typed: str | int, chain: str | None) -> Agent:
 
 
 async def registered_wallet(desk: Desk, agent: Agent) -> str:
+    if (rpc := desk.observers[agent.network].rpc) is None:
+        readable = [network_name(network) for network, one in desk.observers.items() if one.rpc]
+        reason = "chain: this service has no RPC for it, so it cannot tell whose an agent is."
+        raise ApiError(400, "unsupported_chain", reason, supported=readable)
     try:
-        registration = await desk.observers[agent.network].contracts.registration(int(agent.id))
+        registration = await rpc.registration(int(agent.id))
     except ChainUnreadable:
         raise chain_unavailable() from None
     if registration is None:

@@ -121,6 +121,8 @@ async def test_a_malformed_claim_names_its_field(client):
             response = await client.post(PAYEES, json=good | {field: value})
             assert response.status_code == 400, (field, value)
             assert response.json()["reason"].startswith(field)
+    without_an_rpc = await client.post(AGENTS, json=good | {"agentId": 0})
+    assert refusal(without_an_rpc) == (400, "unsupported_chain")
     del good["signature"]
     assert "signature" in (await client.post(PAYEES, json=good)).json()["reason"]
     for query, error in (("x", "invalid_agent_id"), ("1&chain=mars", "unsupported_chain")):
