@@ -13,6 +13,7 @@ import probers.chain.reader  # noqa: F401  (loaded once, before the processes ar
 from probelog.deployment import open_deployment
 from probelog.jobs.buy import buy_due
 from probelog.jobs.reconcile import reconcile_payments
+from probers.checking import evaluation
 
 STEPS = {
     "quoted": "probelog.jobs.buy:get_quote",
@@ -46,6 +47,11 @@ def die_after(step, calls):
     setattr(owner, name, awaited if inspect.iscoroutinefunction(original) else plain)
 
 
+async def checked_here(job, *arguments):
+    """Starting workers for each short-lived buyer would be most of the test's time."""
+    return job(*arguments)
+
+
 def run(folder, key, ahead_s, urls, death=None):
     async def work():
         async with open_deployment(folder) as deployment:
@@ -53,6 +59,7 @@ def run(folder, key, ahead_s, urls, death=None):
             await buy_due(deployment, urls)
 
     os.environ["PROBELOG_WALLET_KEY"] = key
+    evaluation.isolated = checked_here
     if death:
         die_after(*death)
     with time_machine.travel(time.time() + ahead_s):
