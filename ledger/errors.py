@@ -29,12 +29,14 @@ class DamagedStorage(StorageError):
     """What is stored is not what was written."""
 
 
-class DamagedFile(DamagedStorage):
-    """A database file that SQLite itself cannot read."""
+class DamagedProjections(DamagedStorage):
+    """The damage is in what the ledger can give again."""
 
-    def __init__(self, message: str, file_name: str) -> None:
-        super().__init__(message)
-        self.file_name = file_name
+
+def damage(place: str, cause: str, *, durable: bool) -> DamagedStorage:
+    if durable:
+        return DamagedStorage(f"{place} is damaged: {cause}. Restore a backup.")
+    return DamagedProjections(f"{place} is damaged: {cause}. It is rebuilt from the ledger.")
 
 
 class BadProof(ProbelogError):

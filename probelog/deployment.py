@@ -61,6 +61,7 @@ async def create_deployment(
         (folder / FILE_NAME).write_text(settings_text, "utf-8")
     database = await open_database(folder, load_settings(folder).storage, "ledger")
     try:
+        await Ledger.require_none(database)  # before there are keys that belong to no ledger
         keys = Keys.create(folder)
         vkey = Signer(origin, keys.log).verifier.vkey
         created = LedgerCreated(FORMAT, origin, vkey, public_key_of(keys.scorecard), sandbox)

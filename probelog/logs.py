@@ -7,6 +7,8 @@ import structlog
 
 
 def configure_logs(level: int = logging.INFO) -> None:
+    # Each failure that it would print also reaches us as an error.
+    logging.getLogger("psycopg").setLevel(logging.ERROR)
     readable = [structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
     lines = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     structlog.configure(

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.deployments import FakeClock, new_deployment
+from tests.postgres import new_database
 
 ROOT = Path(__file__).parent.parent
 OFFLINE = ROOT / "tests" / "offline"
@@ -37,3 +38,15 @@ def clock():
 async def deployment(tmp_path, clock):
     async with new_deployment(tmp_path / "data", clock=clock) as opened:
         yield opened
+
+
+@pytest.fixture
+def postgres_url():
+    """An empty database. The test skips where there is no PostgreSQL."""
+    return new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def storage_url(request):
+    """Runs the test on each backend. `storage_table` makes settings of it."""
+    return "sqlite:" if request.param == "sqlite" else new_database()

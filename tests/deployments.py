@@ -12,6 +12,7 @@ from ledger.events.catalog import EndpointListed, Listing, Offer
 from ledger.events.probes import EndpointProbed, L0Result, Sample
 from probelog.deployment import create_deployment, open_deployment
 from projections.rules.networks import BASE, BASE_USDC
+from tests.postgres import with_storage
 
 ORIGIN = "probelog.test/log"
 OFFER = Offer("exact", BASE, BASE_USDC, "10000", "0x" + "ab" * 20)
@@ -32,7 +33,7 @@ class FakeClock:
 
 @asynccontextmanager
 async def new_deployment(folder, settings="", *, clock=wall_clock, transport=None):
-    await create_deployment(folder, ORIGIN, settings, clock=clock)
+    await create_deployment(folder, ORIGIN, with_storage(settings), clock=clock)
     async with open_deployment(folder, clock=clock, transport=transport) as deployment:
         yield deployment
 

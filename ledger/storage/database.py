@@ -1,12 +1,17 @@
 """What Probelog asks of a database.
 
 SQL is written once, in what SQLite and PostgreSQL have in common, with `?` for parameters and the
-column types INTEGER, TEXT and BLOB. Failures are raised as StorageError.
+column types INTEGER, TEXT and BLOB. Text is ordered by its bytes, and LIKE ignores the case of
+ASCII letters. The two differ on where NULL sorts and on the order of rows that no ORDER BY settles,
+so rely on neither. Failures are raised as StorageError.
 """
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
+
+LOCK_TIMEOUT_S = 300
+WORK_POLL_S = 0.25
 
 Row = tuple[Any, ...]
 Params = Sequence[Any]
@@ -35,6 +40,12 @@ class Database(Reader, Protocol):
 
     def read(self) -> AbstractAsyncContextManager[Snapshot]:
         """Several queries on one state. Keep it short: the write-ahead log grows meanwhile."""
+
+    def exclusive(self, work: str) -> AbstractAsyncContextManager[None]:
+        """Waits until nobody else, in any process, holds this name. A holder's death frees it."""
+
+    async def discard(self) -> None:
+        """Drops every table, however damaged. Other processes carry on with the empty database."""
 
     async def scrub(self) -> None:
         """Drops the copies of overwritten rows that the database's own log still holds."""

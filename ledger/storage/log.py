@@ -13,7 +13,7 @@ from ledger.events.base import Event
 from ledger.events.core import FORMAT, LedgerCreated
 from ledger.storage import schema
 from ledger.storage.appender import Appended, Appender, Batch, Condition, Decide, with_encodings
-from ledger.storage.database import Database, marks
+from ledger.storage.database import Database, Snapshot, marks
 from ledger.tiles import RightEdge, Tile, TiledTree
 
 PAGE_ENTRIES = 2048
@@ -34,14 +34,18 @@ class Ledger:
     ) -> Self:
         """Begins a history, in one commit with the events that must follow entry 0."""
         async with database.write() as transaction:
-            if "entries" in await transaction.tables():
-                raise UsageError("This database already holds a ledger.")
+            await _require_none(transaction)
             await schema.create_tables(transaction)
             await transaction.execute("INSERT INTO signed VALUES (0, ?)", (tree.EMPTY_ROOT,))
             batch = Batch(RightEdge())
             batch.add(with_encodings([created, *first]), clock())
             await batch.write(transaction)
         return cls(database, created, clock)
+
+    @staticmethod
+    async def require_none(database: Database) -> None:
+        async with database.read() as snapshot:
+            await _require_none(snapshot)
 
     @classmethod
     async def open(cls, database: Database, *, clock: Clock = wall_clock) -> Self:
@@ -159,3 +163,8 @@ class Ledger:
             return Blob(digest, zlib.decompress(content), bool(private))
         except zlib.error:
             raise DamagedStorage(f"The blob {digest} is damaged. Restore a backup.") from None
+
+
+async def _require_none(snapshot: Snapshot) -> None:
+    if "entries" in await snapshot.tables():
+        raise UsageError("This database already holds a ledger. Give an empty one.")

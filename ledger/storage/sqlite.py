@@ -1,6 +1,7 @@
 """A database in one SQLite file, shared safely by several processes."""
 
 import asyncio
+import re
 import sqlite3
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -10,19 +11,20 @@ from typing import Self, cast
 import aiosqlite
 from filelock import AsyncFileLock, Timeout
 
-from ledger.errors import DamagedFile, StorageError
-from ledger.storage.database import Params, Row
+from ledger.errors import DamagedProjections, StorageError, damage
+from ledger.storage.database import LOCK_TIMEOUT_S, WORK_POLL_S, Params, Row
 
 MAX_READERS = 8
-LOCK_TIMEOUT_S = 300
 LOCK_POLL_S = 0.002
 WRITER_CACHE_KIB = 32 * 1024
 WAL_LIMIT_BYTES = 64 * 1024 * 1024
+_LOST = re.compile("no such table|Could not decode to UTF-8|unsupported file format")
 
 
 class _Connection:
-    def __init__(self, raw: aiosqlite.Connection) -> None:
+    def __init__(self, raw: aiosqlite.Connection, inode: int | None) -> None:
         self.raw = raw
+        self.inode = inode
 
     async def fetch(self, sql: str, params: Params = ()) -> list[Row]:
         return cast(list[Row], await self.raw.execute_fetchall(sql, params))
@@ -61,32 +63,27 @@ class SqliteDatabase:
     async def open(cls, path: Path, *, create: bool = False, durable: bool = True) -> Self:
         """With `durable`, a commit returns only once it is on disk."""
         database = cls(path, durable=durable)
-        with database._translating_errors():
-            if create:
+        async with database._locked():
+            if create and durable:
                 path.touch(mode=0o600)
-            async with database._locked():
-                database._writer = await database._connect(
-                    "journal_mode=WAL",
-                    f"synchronous={'FULL' if durable else 'NORMAL'}",
-                    "fullfsync=ON",  # on macOS, fsync alone does not reach the disk
-                    f"secure_delete={'ON' if durable else 'OFF'}",
-                    f"cache_size=-{WRITER_CACHE_KIB}",
-                    f"journal_size_limit={WAL_LIMIT_BYTES}",
-                )
+            try:
+                await database._open_writer()
+            except DamagedProjections:
+                path.unlink()
+                await database._open_writer()
         return database
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[_Connection]:
         async with self._locked():
-            if self._writer is None:
-                raise StorageError(f"{self.path} is closed.")
+            writer = await self._current_writer()
             with self._translating_errors():
                 try:
-                    await self._writer.execute("BEGIN IMMEDIATE")
-                    yield self._writer
-                    await self._writer.raw.commit()
+                    await writer.execute("BEGIN IMMEDIATE")
+                    yield writer
+                    await writer.raw.commit()
                 except BaseException:
-                    await self._writer.raw.rollback()
+                    await writer.raw.rollback()
                     raise
 
     @asynccontextmanager
@@ -102,12 +99,27 @@ class SqliteDatabase:
         async with self._reader() as reader:
             return await reader.fetch(sql, params)
 
+    @asynccontextmanager
+    async def exclusive(self, work: str) -> AsyncIterator[None]:
+        path = self.path.parent / "locks" / f"{work}.lock"
+        lock = AsyncFileLock(path, thread_local=False, run_in_executor=False)
+        with self._translating_errors():
+            await lock.acquire(poll_interval=WORK_POLL_S)
+        try:
+            yield
+        finally:
+            await lock.release()
+
+    async def discard(self) -> None:
+        async with self._locked():
+            self.path.unlink(missing_ok=True)
+            await self._current_writer()
+
     async def scrub(self) -> None:
         async with self._locked():
-            if self._writer is None:
-                raise StorageError(f"{self.path} is closed.")
+            writer = await self._current_writer()
             with self._translating_errors():
-                [(busy, _, _)] = await self._writer.fetch("PRAGMA wal_checkpoint(TRUNCATE)")
+                [(busy, _, _)] = await writer.fetch("PRAGMA wal_checkpoint(TRUNCATE)")
         if busy:
             raise StorageError(f"A reader keeps erased rows in {self.path}-wal. Run this again.")
 
@@ -129,17 +141,55 @@ class SqliteDatabase:
             finally:
                 await self._file_lock.release()
 
+    def _inode(self) -> int | None:
+        try:
+            return self.path.stat().st_ino
+        except FileNotFoundError:
+            return None
+
+    async def _current_writer(self) -> _Connection:
+        """Under the lock. SQLite would go on acknowledging writes to a file that was deleted."""
+        if self._writer is None:
+            raise StorageError(f"{self.path} is closed.")
+        if self._writer.inode == self._inode():
+            return self._writer
+        if self._durable:
+            raise damage(str(self.path), "it was deleted or replaced while in use", durable=True)
+        stale, self._idle = [self._writer, *self._idle], []
+        writer = await self._open_writer()
+        for connection in stale:
+            await connection.raw.close()
+        return writer
+
+    async def _open_writer(self) -> _Connection:
+        if not self._durable and not self.path.exists():
+            # Other processes may still have the old file's companions open.
+            for suffix in ("-wal", "-shm"):
+                Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+            self.path.touch(mode=0o600)
+        with self._translating_errors():
+            self._writer = await self._connect(
+                "journal_mode=WAL",
+                f"synchronous={'FULL' if self._durable else 'NORMAL'}",
+                "fullfsync=ON",  # on macOS, fsync alone does not reach the disk
+                f"secure_delete={'ON' if self._durable else 'OFF'}",
+                f"cache_size=-{WRITER_CACHE_KIB}",
+                f"journal_size_limit={WAL_LIMIT_BYTES}",
+            )
+        return self._writer
+
     @asynccontextmanager
     async def _reader(self) -> AsyncIterator[_Connection]:
         async with self._readers:
-            if self._writer is None:
-                raise StorageError(f"{self.path} is closed.")
+            if self._writer is None or self._writer.inode != self._inode():
+                async with self._locked():
+                    await self._current_writer()
             with self._translating_errors():
                 reader = self._idle.pop() if self._idle else await self._connect("query_only=ON")
                 try:
                     yield reader
                 finally:
-                    if self._writer is None:
+                    if self._writer is None or self._writer.inode != reader.inode:
                         await reader.raw.close()
                     else:
                         self._idle.append(reader)
@@ -147,9 +197,9 @@ class SqliteDatabase:
     async def _connect(self, *pragmas: str) -> _Connection:
         # mode=rw, so that a mistyped path never becomes a new, empty database.
         uri = f"{self.path.absolute().as_uri()}?mode=rw"
-        connection = _Connection(
-            await aiosqlite.connect(uri, uri=True, isolation_level=None, timeout=LOCK_TIMEOUT_S)
-        )
+        inode = self._inode()
+        raw = await aiosqlite.connect(uri, uri=True, isolation_level=None, timeout=LOCK_TIMEOUT_S)
+        connection = _Connection(raw, inode)
         try:
             for pragma in pragmas:
                 await connection.execute(f"PRAGMA {pragma}")
@@ -168,13 +218,6 @@ class SqliteDatabase:
             ) from None
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                cure = (
-                    "Restore a backup"
-                    if self._durable
-                    else "Stop Probelog and run `probelog rebuild`"
-                )
-                raise DamagedFile(
-                    f"{self.path} is damaged: {error}. {cure}.", self.path.name
-                ) from error
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or _LOST.match(str(error)):
+                raise damage(str(self.path), str(error), durable=self._durable) from error
             raise StorageError(f"Could not use {self.path}: {error}.") from error

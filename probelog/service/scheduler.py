@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import structlog
-from filelock import AsyncFileLock
 
 from ledger.days import MINUTE_MS
 from ledger.errors import ProbelogError
@@ -15,7 +14,6 @@ from probelog.service.job import Job
 from probelog.service.schedule import all_jobs
 
 MAX_BACKOFF_S = 300
-LOCK_POLL_S = 0.25
 AS_OF_REFRESH_MS = MINUTE_MS  # evidence ages out even while nothing is appended
 
 PROJECTING = Job(
@@ -72,12 +70,7 @@ async def _repeat(deployment: Deployment, job: Job) -> None:
 
 
 async def _run_alone(deployment: Deployment, job: Job) -> None:
-    """The system frees the lock when its process dies."""
-    path = deployment.folder / "locks" / f"scheduled-{job.name}.lock"
-    lock = AsyncFileLock(path, thread_local=False, run_in_executor=False)
-    await lock.acquire(poll_interval=LOCK_POLL_S)
-    try:
+    """Whichever process holds the job's lock does what is due. The others then find nothing."""
+    async with deployment.ledger.database.exclusive(f"scheduled-{job.name}"):
         # In a task of its own, so that a cancellation inside the job is not taken for shutdown.
         await asyncio.ensure_future(job.run(deployment))
-    finally:
-        await lock.release()

@@ -25,6 +25,9 @@ FILE_NAME = "probelog.toml"
 class StorageSettings(Section, frozen=True):
     url: str = "sqlite:"
 
+    def __repr__(self) -> str:
+        return "StorageSettings(...)"  # the URL may hold a password
+
 
 class Settings(Section, frozen=True):
     catalog: CatalogSettings = CatalogSettings()

@@ -38,8 +38,8 @@ async def _by_route_in_any_case(view: View, origin: str, path: str) -> str | Non
     """Paths that differ only in case may be different sellers', so it never picks among them."""
     rows = await view.select(
         f"SELECT DISTINCT route FROM {view.table(ENDPOINTS)}"
-        " WHERE route >= ? AND route < ? AND LOWER(route) = LOWER(?)",
-        (origin + "/", origin + "0", origin + path),
+        " WHERE route >= ? AND route < ? AND LOWER(route) = ?",
+        (origin + "/", origin + "0", (origin + path).encode().lower().decode()),  # ASCII alone
     )
     return await _by_route(view, rows[0][0]) if len(rows) == 1 else None
 

@@ -26,7 +26,7 @@ from projections.rules.decision import GRADING_WINDOW_MS, Quote, decide
 from projections.rules.l0 import BLIND_REASONS, Probe, published_l0
 from projections.rules.l1 import Purchase
 from projections.rules.quality import TREND_WINDOW_MS, WINDOW_MS, Quality, quality
-from projections.rules.urls import endpoint_id, host_of, is_template, split_url
+from projections.rules.urls import endpoint_id, host_of, is_short, is_template, split_url
 
 
 class Sourced(Value, frozen=True, array_like=True):
@@ -256,7 +256,7 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         url=url,
         host=host_of(url),
         route=origin + path,
-        template=origin + template if template else None,
+        template=origin + template if template and is_short(origin + template) else None,
         words=(f"{url} {listing.name} {listing.description}" if listing else url).lower(),
         listed=int(endpoint.listed),
         networks="\n".join(["", *sorted(endpoint.networks), ""]),

@@ -26,8 +26,7 @@ class BadUrl(UsageError):
 def normalise_url(url: str) -> str:
     """Scheme and host in lower case, with no default port, user info or fragment."""
     url = url.strip()
-    if len(url) > MAX_URL_CHARS:
-        raise BadUrl(url, f"it is longer than {MAX_URL_CHARS:,} characters")
+    _require_short(url)
     if not is_clean(url):
         raise BadUrl(url, "it holds a control character")
     try:
@@ -42,7 +41,19 @@ def normalise_url(url: str) -> str:
     authority = f"[{host}]" if ":" in host else host
     if port not in (None, _DEFAULT_PORTS[parts.scheme]):
         authority += f":{port}"
-    return f"{parts.scheme}://{authority}{parts.path}{'?' if parts.query else ''}{parts.query}"
+    url = f"{parts.scheme}://{authority}{parts.path}{'?' if parts.query else ''}{parts.query}"
+    _require_short(url)  # some letters are longer in lower case
+    return url
+
+
+def is_short(url: str) -> bool:
+    """In bytes, since URLs are indexed and PostgreSQL indexes nothing over about 2,700."""
+    return len(url.encode(errors="replace")) <= MAX_URL_CHARS
+
+
+def _require_short(url: str) -> None:
+    if not is_short(url):
+        raise BadUrl(url, f"it is longer than {MAX_URL_CHARS:,} bytes")
 
 
 def endpoint_id(url: str) -> str:

@@ -17,6 +17,9 @@ from projections.folds.base import Fold
 HISTORY_SPAN_BITS = 18
 """History is grouped by spans of seq, so that inserts stay within one small part of its index."""
 
+RETIRED_MS = 60_000
+"""How long a replaced build stays. On PostgreSQL, a snapshot does not keep a dropped table."""
+
 BUILDS_TABLE = (
     "CREATE TABLE IF NOT EXISTS builds (name TEXT PRIMARY KEY, layout TEXT NOT NULL,"
     " live INTEGER NOT NULL, size INTEGER NOT NULL, last_hash BLOB NOT NULL,"
@@ -118,12 +121,20 @@ async def add_indexes(transaction: Transaction, build: Build) -> None:
             )
 
 
-async def make_live(transaction: Transaction, build: Build) -> None:
-    """Drops every other build, also those that an interrupted rebuild left."""
-    others = await transaction.fetch("SELECT name FROM builds WHERE name <> ?", (build.name,))
-    prefixes = tuple(f"{name}_" for (name,) in others)
-    for table in await transaction.tables():
-        if table.startswith(prefixes):
-            await transaction.execute(f"DROP TABLE {table}")
-    await transaction.execute("DELETE FROM builds WHERE name <> ?", (build.name,))
-    await transaction.execute("UPDATE builds SET live = 1")
+async def make_live(transaction: Transaction, build: Build, now: int) -> None:
+    """Drops what interrupted rebuilds left, and retires the build that served until now."""
+    await _drop(transaction, "live = 0 AND name <> ?", build.name)
+    await transaction.execute("UPDATE builds SET live = -1, as_of = ? WHERE live = 1", (now,))
+    await transaction.execute("UPDATE builds SET live = 1 WHERE name = ?", (build.name,))
+
+
+async def drop_retired(transaction: Transaction, now: int) -> None:
+    await _drop(transaction, f"live = -1 AND ABS(as_of - ?) > {RETIRED_MS}", now)
+
+
+async def _drop(transaction: Transaction, condition: str, value: str | int) -> None:
+    gone = await transaction.fetch(f"DELETE FROM builds WHERE {condition} RETURNING name", (value,))
+    if prefixes := tuple(f"{name}_" for (name,) in gone):
+        for table in await transaction.tables():
+            if table.startswith(prefixes):
+                await transaction.execute(f"DROP TABLE {table}")

@@ -1,19 +1,21 @@
 """Keeps the live build level with the ledger. Any number of processes may do so at once."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Self
 
+import structlog
+
 from ledger import tree
-from ledger.entries import decode_entry
-from ledger.errors import DamagedStorage, StorageError
+from ledger.entries import Entry, decode_entry
+from ledger.errors import DamagedProjections, DamagedStorage
 from ledger.storage.database import Database
 from ledger.storage.log import Ledger
 from projections.store import builds
-from projections.store.builds import Position
+from projections.store.builds import Build, Position
 from projections.store.folding import Folding
 from projections.store.replay import Replay
-from projections.store.view import View, open_view
+from projections.store.view import NotReady, View, open_view
 
 MAX_ENTRIES_PER_COMMIT = 16_384
 
@@ -26,13 +28,25 @@ class Projections:
 
     @classmethod
     async def open(cls, database: Database, ledger: Ledger) -> Self:
-        async with database.write() as transaction:
-            await transaction.execute(builds.BUILDS_TABLE)
-        return cls(database, ledger)
+        projections = cls(database, ledger)
+        try:
+            await projections._prepare()
+        except DamagedProjections as error:
+            await projections._discard(error)
+        return projections
 
-    def view(self) -> AbstractAsyncContextManager[View]:
+    @asynccontextmanager
+    async def view(self) -> AsyncIterator[View]:
         """The projections as they stand. Keep it short, and do no other I/O inside it."""
-        return open_view(self.database)
+        name = None
+        try:
+            async with open_view(self.database) as view:
+                name = view.build_name
+                yield view
+        except DamagedProjections as error:
+            # No advance may ever read the damaged part, so whoever finds it starts the rebuild.
+            await self._discard_unless_replaced(name, error)
+            raise NotReady from error
 
     @asynccontextmanager
     async def current(self) -> AsyncIterator[View]:
@@ -43,33 +57,78 @@ class Projections:
 
     async def catch_up(self, *, max_age_ms: int = 0) -> Position:
         """With nothing new to fold, it leaves an as-of time that is younger than `max_age_ms`."""
-        live = await builds.find_live(self.database)
-        if live is None or not await self._follows_ledger(live.position):
-            return await self.rebuild()
-        size, position = await self._ledger.size(), live.position
-        if position.size == size and 0 <= self._ledger.clock() - position.as_of < max_age_ms:
-            return position
-        return await self._reach(size)
+        live = None
+        try:
+            if live := await self._usable():
+                size, position = await self._ledger.size(), live.position
+                if (
+                    position.size == size
+                    and 0 <= self._ledger.clock() - position.as_of < max_age_ms
+                ):
+                    return position
+                return await self._reach(size)
+        except DamagedProjections as error:
+            await self._discard_unless_replaced(live.name if live else None, error)
+        return await self._rebuild(None, only_if_needed=True)
 
     async def rebuild(self, progress: Callable[[int], None] | None = None) -> Position:
         """Replays from entry 0 beside the live build, which serves until the swap."""
-        replaced = await builds.find_live(self.database)
-        replay = await Replay.begin(self.database)
-        try:
-            async for page in self._ledger.pages(0, await self._ledger.size()):
-                await replay.feed([decode_entry(raw) for raw in page], tree.leaf_hash(page[-1]))
-                if progress:
-                    progress(replay.build.position.size)
-            await replay.settle(self._ledger.clock())
-            async with self.database.write() as transaction:
-                await builds.add_indexes(transaction, replay.build)
-                await builds.make_live(transaction, replay.build)
-        except StorageError:
-            # Of two rebuilds at once, the first to finish drops the other's tables.
-            live = await builds.find_live(self.database)
-            if live is None or (replaced and live.name == replaced.name):
-                raise
+        return await self._rebuild(progress, only_if_needed=False)
+
+    async def _rebuild(
+        self, progress: Callable[[int], None] | None, *, only_if_needed: bool
+    ) -> Position:
+        async with self.database.exclusive("rebuilding"):
+            try:
+                if not (only_if_needed and await self._usable()):
+                    await self._replay(progress)
+            except DamagedProjections as error:
+                await self._discard(error)
+                await self._replay(progress)
         return await self._reach(await self._ledger.size())
+
+    async def _replay(self, progress: Callable[[int], None] | None) -> None:
+        replay = await Replay.begin(self.database)
+        async for entries, last_hash in self._pages(
+            replay.build.position, await self._ledger.size()
+        ):
+            await replay.feed(entries, last_hash)
+            if progress:
+                progress(replay.build.position.size)
+        await replay.settle(self._ledger.clock())
+        async with self.database.write() as transaction:
+            await builds.add_indexes(transaction, replay.build)
+            await builds.make_live(transaction, replay.build, self._ledger.clock())
+
+    async def _pages(self, known: Position, end: int) -> AsyncIterator[tuple[list[Entry], bytes]]:
+        """The entries that come next, each page with the leaf hash of its last."""
+        seq = known.size
+        async for page in self._ledger.pages(seq, end):
+            entries = [decode_entry(raw) for raw in page]
+            if entries[-1].seq != seq + len(page) - 1:
+                break
+            seq += len(page)
+            yield entries, tree.leaf_hash(page[-1])
+        if seq < end:
+            raise DamagedStorage(f"The ledger has lost an entry from {seq} on. Restore a backup.")
+
+    async def _prepare(self) -> None:
+        async with self.database.write() as transaction:
+            await transaction.execute(builds.BUILDS_TABLE)
+
+    async def _discard(self, error: DamagedProjections) -> None:
+        structlog.get_logger().warning("projections.discarded", reason=str(error))
+        await self.database.discard()
+        await self._prepare()
+
+    async def _discard_unless_replaced(self, name: str | None, error: DamagedProjections) -> None:
+        """Many may meet the same damage. Those who come later leave the new build alone."""
+        async with self.database.exclusive("discarding"):
+            with suppress(DamagedProjections):
+                live = await builds.find_live(self.database)
+                if live is None or live.name != name:
+                    return
+            await self._discard(error)
 
     async def _reach(self, size: int) -> Position:
         position = await self._advance(size)
@@ -81,18 +140,18 @@ class Projections:
         """States and position commit together, so a crash repeats work and never skips it."""
         async with self.database.write() as transaction:
             if (live := await builds.find_live(transaction)) is None:
-                raise StorageError("Another release of Probelog has rebuilt the projections.")
-            folding, start = Folding(live), live.position.size
-            async for page in self._ledger.pages(start, min(size, start + MAX_ENTRIES_PER_COMMIT)):
-                entries = [decode_entry(raw) for raw in page]
-                await folding.apply(transaction, entries, tree.leaf_hash(page[-1]))
-            if folding.build.position.size == start < size:
-                raise DamagedStorage(f"The ledger has lost entry {start}. Restore a backup.")
+                raise NotReady
+            folding, end = Folding(live), min(size, live.position.size + MAX_ENTRIES_PER_COMMIT)
+            async for entries, last_hash in self._pages(live.position, end):
+                await folding.apply(transaction, entries, last_hash)
             await folding.save(transaction, self._ledger.clock())
+            await builds.drop_retired(transaction, self._ledger.clock())
         self.advances += 1
         return folding.build.position
 
-    async def _follows_ledger(self, position: Position) -> bool:
-        """False after a restore, or beside another ledger's file."""
-        last = await self._ledger.pick_raw([position.size - 1])
-        return bool(last) and tree.leaf_hash(last[0]) == position.last_hash
+    async def _usable(self) -> Build | None:
+        """The live build, unless it follows another history, as it does after a restore."""
+        if (live := await builds.find_live(self.database)) is None:
+            return None
+        last = await self._ledger.pick_raw([live.position.size - 1])
+        return live if last and tree.leaf_hash(last[0]) == live.position.last_hash else None

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ledger.errors import DamagedStorage
+from ledger.errors import damage
 from ledger.storage.database import Reader, marks
 from projections.folds.base import Fold, State
 from projections.store.builds import Build
@@ -24,9 +24,7 @@ def state_decoder(fold: Fold[State]) -> Callable[[bytes], State]:
         try:
             return decode(stored)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise DamagedStorage(
-                f"The {fold.name} projection is damaged: {error}. Run `probelog rebuild`."
-            ) from error
+            raise damage(f"The {fold.name} projection", str(error), durable=False) from error
 
     return decode_state
 

@@ -17,11 +17,15 @@ _LAST_KEY = "\U0010ffff"
 class NotReady(ProbelogError):
     """No build is live yet."""
 
+    def __str__(self) -> str:
+        return "The projections are being rebuilt from the ledger. Try again shortly."
+
 
 class View:
     def __init__(self, reader: Reader, build: Build) -> None:
         self._reader = reader
         self._build = build
+        self.build_name = build.name
         self.size = build.position.size
         self.as_of = build.position.as_of
         self.rules_version = build.position.rules_version
@@ -90,5 +94,5 @@ class View:
 async def open_view(database: Database, build: Build | None = None) -> AsyncIterator[View]:
     async with database.read() as snapshot:
         if not (build := build or await builds.find_live(snapshot)):
-            raise NotReady("The projections are being rebuilt from the ledger. Try again shortly.")
+            raise NotReady
         yield View(snapshot, build)

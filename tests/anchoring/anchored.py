@@ -11,6 +11,7 @@ from probelog.jobs.anchor import anchor_days
 from sandbox.bitcoin import open_bitcoin
 from sandbox.calendar import open_calendar
 from tests.deployments import ORIGIN, FakeClock
+from tests.postgres import with_storage
 
 
 class Site(SimpleNamespace):
@@ -35,7 +36,7 @@ async def open_site(folder, *, simulated=True, **anchoring):
     async with open_bitcoin() as chain, open_calendar(chain) as one, open_calendar(chain, 1) as two:
         anchoring = {"calendars": [one.url, two.url], "bitcoin": chain.url, **anchoring}
         lines = [f"{key} = {json.dumps(value)}" for key, value in anchoring.items() if value]
-        settings = "\n".join(["[anchoring]", *lines])
+        settings = with_storage("\n".join(["[anchoring]", *lines]))
         await create_deployment(folder, ORIGIN, settings, sandbox=simulated, clock=clock)
         async with open_deployment(folder, clock=clock) as opened:
             yield Site(
