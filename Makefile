@@ -7,12 +7,12 @@ BIN := $(VENV)/bin
 install: $(VENV)/installed
 
 # Setting up talks on stderr, so that a target's own output can be piped.
-$(VENV)/installed: requirements.lock pyproject.toml
+$(VENV)/installed: requirements.lock pyproject.toml clients/python/pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Probelog needs Python 3.11 or later: pass PYTHON=...")'
 	@echo "Setting up $(VENV) ..." >&2
 	@$(PYTHON) -m venv $(VENV)
 	@$(BIN)/pip install --quiet --require-hashes --no-deps -r requirements.lock >&2
-	@$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . >&2
+	@$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . --editable clients/python >&2
 	@touch $@
 
 demo: install
@@ -35,5 +35,5 @@ bench-json: install
 
 # Needs uv. The lock keeps hashes and no download addresses.
 lock:
-	uv export --quiet --no-header --no-annotate --all-extras --no-emit-project -o requirements.lock
+	uv export --quiet --no-header --no-annotate --all-extras --no-emit-local -o requirements.lock
 	rm uv.lock

@@ -1,0 +1,86 @@
+"""The oracle's answers. An unknown tier or recommendation fails to decode, so it never passes."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Recommendation = Literal["ALLOW", "WARN", "BLOCK"]
+Tier = Literal["gold", "ok", "avoid", "unrated"]
+Time = Annotated[datetime, Meta(tz=True)]
+
+
+class Quote(Struct, frozen=True, rename="camel"):
+    """An offer's terms. A part left out is not checked."""
+
+    pay_to: str | None = None
+    amount: str | None = None  # atomic units
+    network: str | None = None
+    asset: str | None = None
+
+
+class Decision(Struct, frozen=True):
+    """Read from the signed payload alone."""
+
+    kind: Literal["decision"]
+    url: str
+    quote: Quote
+    recommendation: Recommendation
+    reasons: tuple[str, ...]
+    evidence: tuple[int, ...]  # seqs, for `event`
+    expires_at: Time
+    service: str | None
+    tier: Tier
+    ledger_size: int
+
+
+class Score(Struct, frozen=True):
+    """Read from the signed payload alone."""
+
+    kind: Literal["quality"]
+    service: str
+    composite: float | None
+    tier: Tier
+    components: dict[str, float | None]
+    n_probes: int
+    trend: float | None
+    facts_only: float | None
+    as_of: Time
+    ledger_size: int
+
+
+class Service(Struct, frozen=True):
+    id: str  # the URL
+    name: str
+    price_usdc: float
+    status: str
+    composite: float | None
+    n_probes: int
+    trend: float | None
+    tier: Tier
+
+
+class Endpoint(Struct, frozen=True):
+    url: str
+    name: str
+    description: str
+    method: str | None
+    listed: bool
+    offers: tuple[Quote, ...]
+    tier: Tier
+    l0: dict[str, Any]
+    l1: dict[str, Any]
+    l2: dict[str, Any]
+
+
+class Verdict(Struct, frozen=True, rename="camel"):
+    """On a wallet, payee or agent. It is not signed: `trust_event_id` is its seq in the ledger."""
+
+    recommendation: Recommendation
+    score: int
+    reasons: tuple[str, ...]
+    degraded: bool
+    scored_at: Time
+    trust_event_id: str
+    signals: dict[str, Any]
+    wallet: str | None

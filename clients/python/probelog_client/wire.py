@@ -1,0 +1,81 @@
+"""What x402 messages say: the offers in a challenge, and the payers in a payment."""
+
+import json
+from base64 import b64decode
+from contextlib import suppress
+from typing import Annotated, Any
+
+import httpx
+import msgspec
+from msgspec import Meta, Struct
+
+from probelog_client.answers import Quote
+from probelog_client.errors import PaymentDenied
+
+PAYMENT_HEADERS = ("payment-signature", "x-payment")
+
+_Term = Annotated[str, Meta(pattern=r"^[!-~]{1,256}\Z")]  # the oracle skips an empty one
+_Amount = Annotated[str, Meta(pattern=r"^[0-9]{1,78}\Z")]
+_MALFORMED = (ValueError, RecursionError, msgspec.DecodeError)
+
+
+class _Offer(Struct, rename="camel"):
+    pay_to: _Term
+    network: _Term
+    asset: _Term
+    amount: _Amount | None = None
+    max_amount_required: _Amount | None = None
+
+
+class _Transfer(Struct):
+    payer: Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z")] = msgspec.field(name="from")
+
+
+class _Signed(Struct):
+    authorization: _Transfer | None = None
+    permit2: _Transfer | None = msgspec.field(name="permit2Authorization", default=None)
+
+
+class _Payment(Struct):
+    payload: _Signed
+
+
+def offers_in(response: httpx.Response) -> list[Any]:
+    """From both the header (v2) and the body (v1), since payers differ in which they read."""
+    try:
+        headers = response.headers.get_list("payment-required")
+        challenges = [json.loads(b64decode(header, validate=True)) for header in headers]
+    except _MALFORMED:
+        raise unreadable("its PAYMENT-REQUIRED header is not JSON in base64") from None
+    with suppress(*_MALFORMED):
+        challenges.append(response.json())
+    lists = [challenge.get("accepts") for challenge in challenges if isinstance(challenge, dict)]
+    return [offer for accepts in lists if isinstance(accepts, list) for offer in accepts]
+
+
+def quotes_of(offer: object) -> list[Quote]:
+    """Two, for an offer whose v1 and v2 prices differ."""
+    try:
+        terms = msgspec.convert(offer, _Offer)
+    except _MALFORMED as error:
+        raise unreadable(f"an offer is malformed ({error})") from None
+    if not (amounts := [a for a in (terms.amount, terms.max_amount_required) if a]):
+        raise unreadable("an offer has no amount")
+    return [Quote(terms.pay_to, amount, terms.network, terms.asset) for amount in amounts]
+
+
+def unreadable(why: str) -> PaymentDenied:
+    return PaymentDenied("unreadable", f"the challenge cannot be judged: {why}.")
+
+
+def payer_of(payments: list[bytes]) -> str:
+    """The one wallet that these headers name, by EIP-3009 or Permit2."""
+    payers = set()
+    with suppress(*_MALFORMED):
+        for header in payments:
+            signed = msgspec.json.decode(b64decode(header, validate=True), type=_Payment).payload
+            named = [t.payer.lower() for t in (signed.authorization, signed.permit2) if t]
+            payers.update(named or [""])
+        if len(payers) == 1 and "" not in payers:
+            return payers.pop()
+    raise PaymentDenied("unreadable", "the payment does not name exactly one EVM wallet.")
