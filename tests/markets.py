@@ -2,21 +2,21 @@
 
 import os
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from unittest import mock
 
 import time_machine
 
+from anchoring.exporting import export_log
 from ledger.days import DAY_MS
 from ledger.events import payments
-from probelog.audit.payments import PaymentAudit
+from probelog.audit.run import Options, audit_log
 from probelog.deployment import Deployment
 from probelog.jobs.buy import buy_due
 from probelog.jobs.catalog import sync_sources
 from probelog.jobs.probe import probe_all
 from probelog.jobs.reconcile import reconcile_payments
-from probers.chain.reader import open_chain
 from projections.answers.spending import read_spending
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.urls import endpoint_id
@@ -128,11 +128,11 @@ async def open_market(
 
 
 async def audit_payments(deployment):
-    with closing(PaymentAudit()) as audit:
-        async for entry in deployment.ledger.entries():
-            audit.feed(entry)
-        async with open_chain(deployment.settings.chain) as chain:
-            return await audit.verify(chain, entry.at)
+    """Check 7 of `audit --rpc`, on an export."""
+    copy = deployment.folder.with_suffix(".export")
+    await export_log(copy, deployment.ledger, deployment.notary, deployment.projections)
+    found = await audit_log(str(copy), Options(rpc=deployment.settings.chain.rpc_url))
+    return found["payments"], found.exit_code
 
 
 @asynccontextmanager

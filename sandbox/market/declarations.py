@@ -49,8 +49,23 @@ def goods_of(listing: Json) -> object:
         or dig(listing, "accepts", 0, "outputSchema", "output")
         or {}
     )
+    if dig(declared, "input", "type") == "http":  # the whole outputSchema, written twice
+        declared = dig(declared, "output") or declared
     declared = dig(declared, "content", "application/json", "schema") or declared
-    return _sample(declared, _MAX_DEPTH) or UNDECLARED_GOODS
+    if dig(declared, "type") == "json":
+        declared = dig(declared, "schema") or declared
+    return _sample(_inlined(declared, declared, _MAX_DEPTH), _MAX_DEPTH) or UNDECLARED_GOODS
+
+
+def _inlined(part: Any, root: Any, depth: int) -> Any:
+    """With each local `$ref` replaced by what it names."""
+    if depth and isinstance(part, list):
+        return [_inlined(item, root, depth - 1) for item in part]
+    if not (depth and isinstance(part, dict)):
+        return part
+    if str(part.get("$ref")).startswith("#/"):
+        return _inlined(dig(root, *part["$ref"].split("/")[1:]), root, depth - 1)
+    return {key: _inlined(value, root, depth - 1) for key, value in part.items()}
 
 
 def _type_name(value: object) -> str:

@@ -10,8 +10,6 @@ from ledger.events.payments import (
     PurchaseEvent,
     WalletEnrolled,
 )
-from probelog.audit.payments import PaymentsWrong
-from probers.chain.errors import ChainUnreadable
 from sandbox.chain import usdc
 from sandbox.market.cases import case_url
 from sandbox.market.economy import BUYER
@@ -71,17 +69,19 @@ async def market(tmp_path):
 
 
 async def test_a_true_ledger_passes_and_every_forged_one_fails(market, tmp_path):
-    counts = await audit_payments(market.deployment)
-    assert (counts.settled, counts.expired, counts.used_on_chain) == (2, 1, 2)
+    check, exit_code = await audit_payments(market.deployment)
+    assert (check.status, exit_code) == ("passed", 0)
+    assert [check.counts[name] for name in ("settled", "expired", "used_on_chain")] == [2, 1, 2]
     [real] = await market.events(PaymentSettled, "settles_then_500")
     for forge, problem in FORGERIES.items():
         folder = tmp_path / forge.__name__
         async with rewritten(market, folder, lambda event, f=forge: f(event, real)) as forged:
-            with pytest.raises(PaymentsWrong, match=problem):
-                await audit_payments(forged)
+            check, exit_code = await audit_payments(forged)
+        assert (check.status, exit_code) == ("failed", 1)
+        assert problem in check.reason
 
 
 async def test_an_unreachable_chain_is_not_called_tampering(market):
     market.economy.rpc.faults.down = True
-    with pytest.raises(ChainUnreadable):
-        await audit_payments(market.deployment)
+    check, exit_code = await audit_payments(market.deployment)
+    assert (check.status, exit_code) == ("not_checked", 3)

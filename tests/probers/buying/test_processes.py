@@ -77,7 +77,8 @@ async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path):
         assert fates == Counter(signed.keys())
         assert market.outflow() == sum(int(event.amount) for event in settled) > 4 * BUDGET
         assert market.outflow() == (await market.spending()).settled_total
-        assert (await audit_payments(market.deployment)).used_on_chain == len(settled)
+        check, _ = await audit_payments(market.deployment)
+        assert (check.status, check.counts["used_on_chain"]) == ("passed", len(settled))
 
         daily = Counter()
         for entry in signed.values():
