@@ -1,7 +1,7 @@
 """What our figures are compared with. Each gives events a second."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -14,7 +14,7 @@ import msgspec
 from eventsourcing.application import Application
 from eventsourcing.domain import DomainEvent, datetime_now_with_tzinfo
 
-from ledger.events.base import Event
+from benchmarks.history import some_events
 from ledger.tiles import ENTRIES, decode_bundle, tiles_between
 
 BATCH = 256
@@ -36,9 +36,10 @@ def _application(path: Path) -> Iterator[Application[UUID]]:
         application.close()
 
 
-def eventsourcing_append(path: Path, events: Iterable[Event]) -> float:
+def eventsourcing_append(path: Path, events: int) -> float:
     """The same events in durable batches. One stream, which is the library's quickest case."""
-    numbered, count, spent_s = enumerate(events, 1), 0, 0.0
+    numbered, count, spent_s = enumerate(some_events(events), 1), 0, 0.0
+    path.unlink(missing_ok=True)
     with _application(path) as application:
         while batch := [(n, msgspec.to_builtins(e)) for n, e in islice(numbered, BATCH)]:
             started = time.perf_counter()
@@ -56,7 +57,7 @@ def eventsourcing_replay(path: Path) -> float:
         count, started = 0, time.perf_counter()
         while page := application.recorder.select_notifications(count + 1, 2048):
             for stored in page:
-                url = application.mapper.to_domain_event(stored).observation["url"]
+                url = application.mapper.to_domain_event(stored).observation.get("url", "")
                 by_url[url] = by_url.get(url, 0) + 1
             count += len(page)
         return count / (time.perf_counter() - started)

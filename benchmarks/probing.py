@@ -4,22 +4,20 @@ The sellers run in another process, on addresses from 127.0.0.1 up, which needs 
 """
 
 import asyncio
-import json
-import multiprocessing
-import resource
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import aiohttp
-import cyclopts
 from aiohttp import web
 
+from benchmarks.isolation import SPAWN, measured
 from ledger.events.catalog import EndpointListed, Listing
 from probelog.deployment import Deployment, create_deployment, open_deployment
 from probelog.jobs.probe import probe_due
-from probelog.logs import configure_logs
 from probers.liveness.prober import SAMPLES
 from sandbox.behaviours import challenges
 from sandbox.terms import Terms
@@ -31,21 +29,33 @@ LISTINGS_PER_APPEND = 2000
 SETTINGS = '[network]\nallow = ["127.0.0.0/16"]\n[probing]\nhost_requests_per_second = 100000\n'
 
 
-def _sell(parent: Connection) -> None:
-    async def serve() -> None:
-        app = web.Application()
-        app.router.add_route("*", "/{path}", challenges(Terms("https://a.test/api").challenge()))
-        runner = web.AppRunner(app, access_log=None)
-        await runner.setup()
-        for n in range(HOSTS):
-            await web.TCPSite(runner, f"127.0.{n // 250}.{n % 250 + 1}", 0).start()
-        parent.send([f"http://{host}:{port}" for host, port in runner.addresses])
-        await asyncio.Event().wait()
+@contextmanager
+def sellers(endpoints: int) -> Iterator[list[str]]:
+    """So many URLs that answer with a challenge, spread over the hosts."""
+    ours, theirs = SPAWN.Pipe()
+    process = SPAWN.Process(target=measured, args=(_sell, theirs), daemon=True)
+    process.start()
+    theirs.close()
+    try:
+        origins = ours.recv()
+        yield [f"{origins[n % HOSTS]}/{n}" for n in range(endpoints)]
+    finally:
+        process.terminate()
+        process.join()
 
-    asyncio.run(serve())
+
+async def _sell(parent: Connection) -> None:
+    app = web.Application()
+    app.router.add_route("*", "/{path}", challenges(Terms("https://a.test/api").challenge()))
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    for n in range(HOSTS):
+        await web.TCPSite(runner, f"127.0.{n // 250}.{n % 250 + 1}", 0).start()
+    parent.send([f"http://{host}:{port}" for host, port in runner.addresses])
+    await asyncio.Event().wait()
 
 
-async def _bare(urls: list[str], *, keep_alive: bool) -> float:
+async def bare(urls: list[str], keep_alive: bool = True) -> float:
     waiting = iter(urls)
 
     async def ask() -> None:
@@ -70,7 +80,7 @@ async def _list(deployment: Deployment, urls: list[str]) -> None:
         await deployment.projections.catch_up()
 
 
-async def _probed(urls: list[str]) -> float:
+async def probed(urls: list[str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         await create_deployment(Path(folder), "benchmark.test/log", SETTINGS)
         async with open_deployment(Path(folder)) as deployment:
@@ -79,39 +89,3 @@ async def _probed(urls: list[str]) -> float:
             summary = await probe_due(deployment)
             await deployment.projections.catch_up()
             return summary.verdicts["pass"] * len(METHODS) / (time.process_time() - started)
-
-
-def measure(endpoints: int = 5000) -> dict[str, float]:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    sellers = context.Process(target=_sell, args=(theirs,), daemon=True)
-    sellers.start()
-    theirs.close()
-    try:
-        origins = ours.recv()
-        urls = [f"{origins[n % HOSTS]}/{n}" for n in range(endpoints)]
-        kept = asyncio.run(_bare(urls, keep_alive=True))
-        fresh = asyncio.run(_bare(urls, keep_alive=False))
-        probed = asyncio.run(_probed(urls))
-    finally:
-        sellers.terminate()
-        sellers.join()
-    return {
-        "probe_requests_per_cpu_s": round(probed),
-        "aiohttp_requests_per_cpu_s": round(kept),
-        "aiohttp_new_connections_per_cpu_s": round(fresh),
-        "ratio": round(probed / kept, 3),
-        "ratio_new_connections": round(probed / fresh, 3),
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
-    }
-
-
-def main(endpoints: int = 5000) -> None:
-    configure_logs()
-    print(json.dumps(measure(endpoints)))
-
-
-if __name__ == "__main__":
-    cyclopts.run(main)

@@ -1,0 +1,92 @@
+"""Our side of the ledger's cases. Those that are timed give events a second."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from anchoring.exporting import export_log
+from anchoring.sealing import seal_days
+from benchmarks import history
+from ledger.clock import wall_clock
+from ledger.days import DAY_MS
+from ledger.events.base import Event
+from probelog.audit.run import Options, audit_log
+from probelog.deployment import create_deployment, open_deployment
+
+ORIGIN = "benchmark.test/log"
+CALLERS = 256
+EVENTS_IN_MEMORY = 100 * CALLERS
+EVENTS_PER_COMMIT = 1024
+SETTINGS = """
+[network]
+allow = ["127.0.0.0/16"]
+[anchoring]
+calendars = []
+[api]
+rate_limit_per_minute = 1000000000
+[storage]
+url = "{storage}"
+"""
+
+
+async def generate(folder: Path, events: int, storage: str = "sqlite:") -> None:
+    """A deployment with at least so many entries and its days sealed, which ends before now."""
+    now = start_at = wall_clock() - history.span_ms(events)
+    settings = SETTINGS.format(storage=storage)
+    await create_deployment(folder, ORIGIN, settings, sandbox=True, clock=lambda: now)
+    async with open_deployment(folder, clock=lambda: now) as deployment:
+        ledger, size = deployment.ledger, 0
+        held: list[Event] = []
+        for at, step in history.steps(events, start_at):
+            held += step
+            if len(held) >= min(EVENTS_PER_COMMIT, events - size):
+                day_ended, now = at // DAY_MS > now // DAY_MS, at
+                if day_ended:
+                    await seal_days(ledger, deployment.notary)
+                size, held = (await ledger.append(*held)).seqs.stop, []
+                if size >= events:
+                    return
+
+
+async def rebuild(folder: Path) -> float:
+    async with open_deployment(folder) as deployment:
+        started = time.perf_counter()
+        position = await deployment.projections.rebuild()
+        return position.size / (time.perf_counter() - started)
+
+
+async def export(folder: Path, to: Path) -> int:
+    async with open_deployment(folder) as opened:
+        return (await export_log(to, opened.ledger, opened.notary, opened.projections)).size
+
+
+async def append(scratch: Path, events: int, storage: str = "sqlite:") -> float:
+    """Each caller appends one event, and waits until it is on disk. Making them is not timed."""
+
+    async def call(share: Iterator[Event]) -> None:
+        for event in share:
+            await deployment.ledger.append(event)
+
+    with TemporaryDirectory(dir=scratch) as folder:
+        await create_deployment(Path(folder), ORIGIN, SETTINGS.format(storage=storage))
+        async with open_deployment(Path(folder)) as deployment:
+            coming, spent_s = history.some_events(events), 0.0
+            while made := list(islice(coming, EVENTS_IN_MEMORY)):
+                waiting, started = iter(made), time.perf_counter()
+                await asyncio.gather(*[call(waiting) for _ in range(CALLERS)])
+                spent_s += time.perf_counter() - started
+    return events / spent_s
+
+
+async def audit(exported: Path, replay: bool) -> float:
+    """Checks 1 to 4, with the last sealed day's checkpoint as the kept one. Or check 6 too."""
+    kept = max(exported.glob("digests/*.checkpoint"))
+    started = time.perf_counter()
+    report = await audit_log(exported, Options(since=kept, replay=replay))
+    spent_s = time.perf_counter() - started
+    if failed := [check for check in report.checks if check.requested and not check.clear]:
+        raise RuntimeError(f"The generated ledger fails its audit: {failed}")
+    return (report.size or 0) / spent_s
