@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint bench bench-json lock
+.PHONY: install demo test faults lint bench bench-json lock
 
 install: $(VENV)/installed
 
@@ -20,6 +20,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# `make test` runs a slice of the same tests.
+faults: install
+	TEST_KILLS=1000 $(BIN)/python -m tests.postgres $(BIN)/pytest -q -rP --timeout 0 tests/faults $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

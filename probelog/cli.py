@@ -31,6 +31,7 @@ COMMANDS = {
     "export": "Write or update a static copy of the log.",
     "audit": "Check a log and recompute what it publishes, trusting nothing.",
     "rebuild": "Replay the projections from entry 0.",
+    "migrate": "Move a deployment from SQLite to PostgreSQL.",
     "exclude": "Stop probing a host whose owner asked.",
     "template": "Manage the templates that say what to buy and what to expect.",
     "keys": "Manage customers' API keys.",

@@ -1,6 +1,7 @@
 """The commit path. Appends that wait at the same moment share one transaction."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,8 @@ from ledger.tiles import RightEdge
 
 MAX_CLOCK_JUMP_MS = 7 * DAY_MS
 MAX_APPENDS_PER_COMMIT = 4096
+MAX_DOUBT_S = 60
+DOUBT_POLL_S = 0.5
 _ALL = 2**62
 
 Decide = Callable[[int, Sequence[Entry]], Sequence[Event]]
@@ -179,11 +182,22 @@ class Appender:
         return Batch(edge, stored_hash, decode_envelope(entry).at)
 
     async def _is_stored(self, batch: Batch) -> bool:
-        async with self._database.write() as transaction:  # waits out a commit that is in flight
-            rows = await transaction.fetch(
-                "SELECT hash FROM entries WHERE seq = ?", (batch.edge.size - 1,)
-            )
-        return rows == [(batch.last_hash,)]
+        """A server that went away in mid-commit is given time to come back and say."""
+        last, give_up_at = batch.edge.size - 1, time.monotonic() + MAX_DOUBT_S
+        while True:
+            try:
+                async with self._database.write() as transaction:  # waits out a commit in flight
+                    rows = await transaction.fetch(
+                        "SELECT hash FROM entries WHERE seq = ?", (last,)
+                    )
+                return rows == [(batch.last_hash,)]
+            except StorageError as error:
+                if isinstance(error, DamagedStorage) or time.monotonic() > give_up_at:
+                    raise StorageError(
+                        f"{error} Whether the entries up to {last} were stored is not known: "
+                        "look with `probelog events` before you repeat a command."
+                    ) from error
+            await asyncio.sleep(DOUBT_POLL_S)
 
 
 async def _decide(

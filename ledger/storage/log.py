@@ -14,6 +14,7 @@ from ledger.events.core import FORMAT, LedgerCreated
 from ledger.storage import schema
 from ledger.storage.appender import Appended, Appender, Batch, Condition, Decide, with_encodings
 from ledger.storage.database import Database, Snapshot, marks
+from ledger.storage.moving import moved_to
 from ledger.tiles import RightEdge, Tile, TiledTree
 
 PAGE_ENTRIES = 2048
@@ -50,7 +51,13 @@ class Ledger:
     @classmethod
     async def open(cls, database: Database, *, clock: Clock = wall_clock) -> Self:
         async with database.read() as snapshot:
-            if "entries" not in await snapshot.tables():
+            if place := await moved_to(snapshot):
+                raise UsageError(
+                    f"This ledger has moved to PostgreSQL at {place}. Use a data folder whose "
+                    "[storage] url names it or, if the move was cut short, run `probelog migrate` "
+                    "again."
+                )
+            if "entries" not in (tables := await snapshot.tables()):
                 raise UsageError("This database holds no ledger. Only `probelog init` begins one.")
             rows = await schema.read_entries(snapshot, 0, 1, (), 1)
         created = decode_entry(rows[0][1]).event if rows else None
@@ -58,6 +65,9 @@ class Ledger:
             raise DamagedStorage("The ledger has lost entry 0. Restore a backup.")
         if created.format > FORMAT:
             raise TooOld(f"This ledger has format {created.format}. Upgrade Probelog to open it.")
+        if "damage" not in tables:
+            async with database.write() as transaction:
+                await transaction.execute(schema.DAMAGE_TABLE)
         return cls(database, created, clock)
 
     async def close(self) -> None:

@@ -4,6 +4,7 @@ from ledger import tree
 from ledger.checkpoints import Checkpoint, InclusionProof
 from ledger.errors import BadProof, DamagedStorage
 from ledger.notes import Signer
+from ledger.storage.integrity import known_damage, report_damage
 from ledger.storage.log import Ledger
 
 
@@ -27,14 +28,17 @@ class Notary:
 
     async def head(self, size: int | None = None) -> Checkpoint:
         """A tree head that is safe to sign, here or inside a scorecard."""
+        is_new = self._latest is None or self._latest.size != size
+        if is_new and (damage := await known_damage(self._ledger.database)):
+            raise DamagedStorage(damage)
         size = await self._ledger.size() if size is None else size
         if self._latest is None or self._latest.size != size:
             try:
                 self._latest = Checkpoint(self.signer.name, size, await self._checked_root(size))
             except BadProof as error:
-                raise DamagedStorage(
-                    f"The ledger is damaged, so nothing more is signed. {error} Restore a backup."
-                ) from error
+                if size > await self._ledger.size():  # which may be the caller's mistake alone
+                    raise DamagedStorage(f"The ledger lacks entry {size - 1}.") from error
+                raise await report_damage(self._ledger.database, str(error)) from error
         return self._latest
 
     async def _checked_root(self, size: int) -> bytes:

@@ -279,7 +279,7 @@ def _parse(url: str) -> dict[str, Any]:
     """libpq's complaints quote the URL, and it takes the rest of a password for the host."""
     with suppress(psycopg.Error, UnicodeError):
         given = conninfo_to_dict(url)
-        after_user = re.sub(r"^\w+://([^@/]*@)?", "", url).partition("?")[0]
+        after_user = re.sub(r"^\w+://([^@/]*@)?", "", url).partition("=")[0]
         if "@" not in after_user and re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
             return given
     raise UsageError(

@@ -7,6 +7,8 @@ from ledger import tiles
 from ledger.storage.database import Reader, Transaction, marks
 from ledger.tiles import Tile, TiledTree
 
+# While it has a row, nothing is signed.
+DAMAGE_TABLE = "CREATE TABLE IF NOT EXISTS damage (finding TEXT NOT NULL)"
 _TABLES = (
     "CREATE TABLE entries (seq INTEGER PRIMARY KEY, type TEXT NOT NULL, hash BLOB NOT NULL,"
     " entry BLOB NOT NULL)",
@@ -18,6 +20,7 @@ _TABLES = (
     "CREATE TABLE blobs (digest BLOB PRIMARY KEY, private INTEGER NOT NULL, content BLOB)",
     # One row: the largest tree that has been signed.
     "CREATE TABLE signed (size INTEGER NOT NULL, root BLOB NOT NULL)",
+    DAMAGE_TABLE,
 )
 
 

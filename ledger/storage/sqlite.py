@@ -4,7 +4,7 @@ import asyncio
 import re
 import sqlite3
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Self, cast
 
@@ -82,8 +82,13 @@ class SqliteDatabase:
                     await writer.execute("BEGIN IMMEDIATE")
                     yield writer
                     await writer.raw.commit()
-                except BaseException:
+                except BaseException as error:
                     await writer.raw.rollback()
+                    if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_IOERR:
+                        # A commit whose sync failed is whole in the write-ahead log, and would
+                        # come back after a crash. Any later write takes its place there.
+                        with suppress(sqlite3.Error):
+                            await writer.execute("PRAGMA user_version = 0")
                     raise
 
     @asynccontextmanager

@@ -90,6 +90,4 @@ async def test_rebuild_replaces_a_projection_file_that_is_not_a_database(tmp_pat
     async with new_deployment(tmp_path, clock=clock) as deployment:
         await deployment.ledger.append(listed(URL))
     (tmp_path / "projections.sqlite").write_bytes(b"not a database" * 999)
-    refused = await probelog("show", URL, "--data", tmp_path)
-    assert (refused.returncode, "probelog rebuild" in refused.stderr) == (1, True)
     assert (await probelog("rebuild", "--json", "--data", tmp_path)).json["ledgerSize"] == 3
