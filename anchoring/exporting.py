@@ -1,16 +1,17 @@
-"""Writes the log as static files. The checkpoint comes last, so a reader never misses a file."""
+"""Writes the log as static files. The checkpoint follows its tiles, so a reader misses none."""
 
 import asyncio
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
 
+from anchoring.cosigned import read_cosigned
 from anchoring.layout import CHECKPOINT, VKEY, digest_files, vkey_file
-from ledger.checkpoints import Checkpoint
 from ledger.errors import BadNote, DamagedStorage, UsageError
+from ledger.files import replace_file
+from ledger.storage.database import Database
 from ledger.storage.log import Ledger
 from ledger.storage.notary import Notary
 from ledger.tiles import WIDTH, tiles_between
@@ -30,11 +31,14 @@ async def export_log(
     notary: Notary,
     projections: Projections,
     progress: Callable[[int, int], None] | None = None,
+    private: Database | None = None,
 ) -> Exported:
+    """`private` holds the cosigned checkpoints."""
+    cosigned = await read_cosigned(private) if private else {}
     old_size = await _exported_size(folder, ledger, notary)
     async with projections.current() as view:
         days = (await view.scan(DIGESTS)).values()
-    checkpoint = await notary.checkpoint(view.size)
+    checkpoint, vkey = await notary.checkpoint(view.size), vkey_file(notary)
     tiles, written = list(tiles_between(old_size, view.size)), 0
     for done, tile in enumerate(tiles, 1):
         if (content := await ledger.tile(tile)) is None:
@@ -45,8 +49,12 @@ async def export_log(
     for day in days:
         for path, content in digest_files(day).items():
             written += await _write(folder / path, content)
-    written += await _write(folder / VKEY, vkey_file(ledger))
+    if not old_size:
+        written += await _write(folder / VKEY, vkey)
     written += await _write(folder / CHECKPOINT, checkpoint.encode())
+    written += await _write(folder / VKEY, vkey)  # a new key follows the entry that names it
+    for path, found in cosigned.items():
+        written += await _write(folder / path, found.note.encode())
     for tile in tiles:
         if tile.width == WIDTH:  # readers of older checkpoints now take the full tile
             shutil.rmtree(folder / f"{tile.path}.p", ignore_errors=True)
@@ -59,8 +67,9 @@ async def _exported_size(folder: Path, ledger: Ledger, notary: Notary) -> int:
         raise UsageError(f"{folder} is a file. Give a folder to export to.")
     if not (folder / CHECKPOINT).exists():
         return 0
+    await notary.keys.refresh()
     try:
-        old = Checkpoint.verified((folder / CHECKPOINT).read_bytes(), notary.signer.verifier)
+        old = notary.keys.history.checkpoint((folder / CHECKPOINT).read_bytes())
     except BadNote as error:
         raise UsageError(
             f"{folder / CHECKPOINT} is not this ledger's, so nothing was written. {error} "
@@ -78,18 +87,5 @@ async def _write(path: Path, content: bytes) -> bool:
     """False if the file is already so."""
     if path.is_file() and path.read_bytes() == content:
         return False
-    await asyncio.to_thread(_replace, path, content)
+    await asyncio.to_thread(replace_file, path, content)
     return True
-
-
-def _replace(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with unfinished.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)

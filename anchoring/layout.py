@@ -2,8 +2,10 @@
 
 import re
 
+from anchoring import cosigned
 from anchoring.proofs import Proof
 from ledger.events.anchors import AnchorConfirmed, AnchorSubmitted, DaySealed
+from ledger.storage.database import Database
 from ledger.storage.log import Ledger
 from ledger.storage.notary import Notary
 from ledger.tiles import Tile
@@ -17,12 +19,16 @@ _DIGEST = re.compile(r"digests/(\d{4}-\d\d-\d\d)\.checkpoint(\.ots)?", re.ASCII)
 
 
 async def read_log_file(
-    path: str, ledger: Ledger, notary: Notary, projections: Projections
+    path: str, ledger: Ledger, notary: Notary, projections: Projections, private: Database
 ) -> bytes | None:
     if path == CHECKPOINT:
         return (await notary.checkpoint()).encode()
     if path == VKEY:
-        return vkey_file(ledger)
+        await notary.keys.refresh()
+        return vkey_file(notary)
+    if path.startswith(cosigned.FOLDER):
+        found = (await cosigned.read_cosigned(private)).get(path)
+        return found.note.encode() if found else None
     if tile := Tile.parse(path):
         return await ledger.tile(tile)
     if match := _DIGEST.fullmatch(path):
@@ -31,8 +37,8 @@ async def read_log_file(
     return None
 
 
-def vkey_file(ledger: Ledger) -> bytes:
-    return f"{ledger.created.log_key}\n".encode()
+def vkey_file(notary: Notary) -> bytes:
+    return f"{notary.signer.verifier.vkey}\n".encode()
 
 
 def digest_files(day: SealedDay) -> dict[str, bytes]:

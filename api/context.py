@@ -7,7 +7,6 @@ from typing import TypeAlias, TypeVar
 
 from litestar.di import NamedDependency
 from litestar.params import SkipValidation
-from nacl.signing import SigningKey
 
 from api.health import Health
 from api.settings import ApiSettings
@@ -28,7 +27,6 @@ class Context:
     notary: Notary
     projections: Projections
     private: Database
-    scorecard_key: SigningKey
     settings: ApiSettings
     health: Callable[[], Awaitable[Health]]
     stopping: asyncio.Event = field(default_factory=asyncio.Event)  # long responses end on it

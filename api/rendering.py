@@ -4,11 +4,11 @@ from typing import Any, TypedDict, cast
 
 from litestar import Response
 from msgspec import Raw, Struct
-from nacl.signing import SigningKey
 
 from ledger.blobs import Blob
 from ledger.days import to_iso
 from ledger.scorecards import ALGORITHM, sign_payload
+from ledger.storage.keyring import Keyring
 from projections.store.view import View
 
 
@@ -25,6 +25,7 @@ class Signature(TypedDict):
     signed_payload: str
     signature: str
     signature_alg: str
+    cosignatures: list[str]
 
 
 def verbatim(entry: bytes) -> StoredEntry:
@@ -40,9 +41,11 @@ def download(blob: Blob) -> Response[bytes]:
     return Response(blob.content, headers=headers, media_type="application/octet-stream")
 
 
-def signature_of(payload: str, key: SigningKey) -> Signature:
+def signature_of(payload: str, keys: Keyring) -> Signature:
+    """During a rotation `signature` stays the old key's, since other tools read only that."""
+    first, *others = (sign_payload(payload, key) for key in keys.signing("scorecard"))
     return Signature(
-        signed_payload=payload, signature=sign_payload(payload, key), signature_alg=ALGORITHM
+        signed_payload=payload, signature=first, signature_alg=ALGORITHM, cosignatures=others
     )
 
 

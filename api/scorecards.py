@@ -2,7 +2,6 @@
 
 from msgspec import field
 from msgspec.structs import asdict
-from nacl.signing import SigningKey
 
 from api.rendering import signature_of
 from ledger.storage.notary import Notary
@@ -14,21 +13,21 @@ class SignedQuality(QualityAnswer, frozen=True, kw_only=True):
     signed_payload: str = field(name="signed_payload")
     signature: str
     signature_alg: str = field(name="signature_alg")
+    cosignatures: list[str]
 
 
 class SignedDecision(DecisionAnswer, frozen=True, kw_only=True):
     signed_payload: str = field(name="signed_payload")
     signature: str
     signature_alg: str = field(name="signature_alg")
+    cosignatures: list[str]
 
 
-async def signed_quality(answer: QualityAnswer, notary: Notary, key: SigningKey) -> SignedQuality:
+async def signed_quality(answer: QualityAnswer, notary: Notary) -> SignedQuality:
     payload = quality_payload(answer, await notary.head(answer.ledger_size))
-    return SignedQuality(**asdict(answer), **signature_of(payload, key))
+    return SignedQuality(**asdict(answer), **signature_of(payload, notary.keys))
 
 
-async def signed_decision(
-    answer: DecisionAnswer, notary: Notary, key: SigningKey
-) -> SignedDecision:
+async def signed_decision(answer: DecisionAnswer, notary: Notary) -> SignedDecision:
     payload = decision_payload(answer, await notary.head(answer.ledger_size))
-    return SignedDecision(**asdict(answer), **signature_of(payload, key))
+    return SignedDecision(**asdict(answer), **signature_of(payload, notary.keys))

@@ -13,11 +13,12 @@ from ledger.events.core import FORMAT, LedgerCreated, RulesAdopted
 from ledger.notes import KEY_NAME, Signer
 from ledger.scorecards import public_key_of
 from ledger.storage.database import Database
+from ledger.storage.keyring import Keyring
 from ledger.storage.log import Ledger
 from ledger.storage.notary import Notary
 from ledger.text import is_clean
 from probelog.databases import open_database
-from probelog.keys import Keys
+from probelog.keys import create_first_keys, read_keys
 from probelog.settings import FILE_NAME, Settings, load_settings
 from projections.rules import RULES_VERSION
 from projections.store.runner import Projections
@@ -29,7 +30,7 @@ MAX_ORIGIN_CHARS = 200
 class Deployment:
     folder: Path
     settings: Settings
-    keys: Keys
+    keys: Keyring
     ledger: Ledger
     notary: Notary
     projections: Projections
@@ -62,9 +63,9 @@ async def create_deployment(
     database = await open_database(folder, load_settings(folder).storage, "ledger")
     try:
         await Ledger.require_none(database)  # before there are keys that belong to no ledger
-        keys = Keys.create(folder)
-        vkey = Signer(origin, keys.log).verifier.vkey
-        created = LedgerCreated(FORMAT, origin, vkey, public_key_of(keys.scorecard), sandbox)
+        log_key, scorecard_key = create_first_keys(folder)
+        vkey = Signer(origin, log_key).verifier.vkey
+        created = LedgerCreated(FORMAT, origin, vkey, public_key_of(scorecard_key), sandbox)
         await Ledger.create(database, created, RulesAdopted(RULES_VERSION), clock=clock)
     finally:
         await database.close()
@@ -80,20 +81,20 @@ async def open_deployment(
             f"{folder} is not a Probelog data folder: it has no {FILE_NAME}. Check --data, "
             "or begin a ledger with `probelog init --origin NAME`."
         )
-    settings, keys = load_settings(folder), Keys.load(folder)
+    settings = load_settings(folder)
     async with AsyncExitStack() as stack:
         database = await open_database(folder, settings.storage, "ledger", create=False)
         stack.push_async_callback(database.close)
         ledger = await Ledger.open(database, clock=clock)
         stack.push_async_callback(ledger.close)
-        signer = Signer(ledger.created.origin, keys.log)
-        ours = (signer.verifier.vkey, public_key_of(keys.scorecard))
-        if ours != (ledger.created.log_key, ledger.created.scorecard_key):
-            raise UsageError(f"The keys in {folder} are not this ledger's. Restore its own.")
+        keys = Keyring(ledger, lambda: read_keys(folder))
+        await keys.refresh()
+        for purpose in ("log", "scorecard"):
+            keys.signing(purpose)  # a missing key shows now, not at the first signature
         private = await open_database(folder, settings.storage, "private")
         stack.push_async_callback(private.close)
         store = await open_database(folder, settings.storage, "projections")
         stack.push_async_callback(store.close)
         projections = await Projections.open(store, ledger)
-        notary = Notary(ledger, signer)
+        notary = Notary(ledger, keys)
         yield Deployment(folder, settings, keys, ledger, notary, projections, private, transport)

@@ -1,47 +1,49 @@
-"""The signing keys in a data folder's `keys/`, readable by their owner alone."""
+"""The signing keys in a data folder's `keys/`, readable by their owner alone.
 
-import os
-from dataclasses import dataclass
+A file is written once and never changed. The ledger says which of them sign.
+"""
+
 from pathlib import Path
-from typing import Self
 
 from nacl.signing import SigningKey
 
 from ledger.errors import UsageError
+from ledger.events.keys import Purpose
+from ledger.files import replace_file, sync_folder
 
 FOLDER_NAME = "keys"
 
 
-@dataclass(frozen=True)
-class Keys:
-    log: SigningKey
-    scorecard: SigningKey
-
-    @classmethod
-    def create(cls, folder: Path) -> Self:
-        keys = folder / FOLDER_NAME
-        keys.mkdir(mode=0o700)
-        return cls(_create_key(keys / "log.key"), _create_key(keys / "scorecard.key"))
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        keys = folder / FOLDER_NAME
-        return cls(_load_key(keys / "log.key"), _load_key(keys / "scorecard.key"))
+def create_first_keys(folder: Path) -> tuple[SigningKey, SigningKey]:
+    """The log key and the scorecard key."""
+    (keys := folder / FOLDER_NAME).mkdir(mode=0o700)
+    log, scorecard = SigningKey.generate(), SigningKey.generate()
+    _store(keys / "log.key", log)
+    _store(keys / "scorecard.key", scorecard)
+    sync_folder(folder)
+    return log, scorecard
 
 
-def _create_key(path: Path) -> SigningKey:
+def create_key(folder: Path, purpose: Purpose) -> Path:
     key = SigningKey.generate()
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write(bytes(key).hex() + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    return key
+    path = folder / FOLDER_NAME / f"{purpose}-{bytes(key.verify_key)[:8].hex()}.key"
+    _store(path, key)
+    return path
 
 
-def _load_key(path: Path) -> SigningKey:
+def read_keys(folder: Path) -> dict[SigningKey, Path]:
+    return {read_key(path): path for path in sorted((folder / FOLDER_NAME).glob("[!.]*.key"))}
+
+
+def read_key(path: Path) -> SigningKey:
     try:
         return SigningKey(bytes.fromhex(path.read_text()))
     except OSError as error:
         raise UsageError(f"Could not read {path}: {error.strerror}. Restore a backup.") from error
     except ValueError:
         raise UsageError(f"{path} is not a key of 64 hex digits. Restore a backup.") from None
+
+
+def _store(path: Path, key: SigningKey) -> None:
+    replace_file(path, f"{bytes(key).hex()}\n".encode(), 0o600)
+    sync_folder(path.parent)

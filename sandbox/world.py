@@ -1,4 +1,4 @@
-"""Starts the catalog, the sellers, the calendars and Bitcoin together."""
+"""Starts the catalog, the sellers, the calendars, the witnesses and Bitcoin together."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,6 +14,7 @@ from sandbox.listings import relocate, url_of
 from sandbox.replay import replay
 from sandbox.transport import SandboxTransport
 from sandbox.web import Seller, Web, can_mount, open_web
+from sandbox.witness import Witness, open_witness
 
 
 @dataclass
@@ -22,6 +23,7 @@ class World:
     catalog: Catalog
     bitcoin: Bitcoin
     calendars: list[Calendar]
+    witnesses: list[Witness]
     direct: bool
     """The catalog lists loopback URLs, for a process that does not have the transport."""
     sellers: dict[str, Seller] = field(default_factory=dict)
@@ -106,6 +108,7 @@ async def open_world(
             catalog=await start(open_catalog()),
             bitcoin=bitcoin,
             calendars=[await start(open_calendar(bitcoin, seed + n)) for n in range(calendars)],
+            witnesses=[await start(open_witness(f"witness-{n}.test")) for n in (1, 2)],
             direct=direct,
         )
         if played is not None:

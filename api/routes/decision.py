@@ -34,7 +34,7 @@ async def get_decision(
     quote = GivenQuote(pay_to=payTo, amount=amount, network=network, asset=asset)
     async with context.projections.view() as view:
         answer = await decision_answer(view, url, quote)
-    return await signed_decision(answer, context.notary, context.scorecard_key)
+    return await signed_decision(answer, context.notary)
 
 
 ROUTER = Router("/", route_handlers=[get_decision], tags=["Scores"])

@@ -13,7 +13,7 @@ from api.errors import not_found
 BINARY = "application/octet-stream"
 
 LogPath = Annotated[
-    str, PathParameter(description="`checkpoint`, `vkey`, `tile/…` or `digests/DAY.checkpoint`.")
+    str, PathParameter(description="`checkpoint`, `vkey`, `tile/…`, `cosigned/…` or `digests/…`.")
 ]
 
 
@@ -21,14 +21,17 @@ LogPath = Annotated[
 async def get_log_file(context: Injected[Context], file: LogPath) -> Response[bytes]:
     """A file of the C2SP tiled log, or a day's checkpoint or its `.ots` proof."""
     path = file.lstrip("/")
-    content = await read_log_file(path, context.ledger, context.notary, context.projections)
+    content = await read_log_file(
+        path, context.ledger, context.notary, context.projections, context.private
+    )
     if content is None:
         raise not_found("The log has no such file. Begin with /log/checkpoint.")
     headers = {}
-    if path != "checkpoint":  # an auditor compares it with answers that were just served
+    # An auditor compares the checkpoint with answers that were just served.
+    if path != "checkpoint":
         final = path.startswith("tile/") or path.endswith(".checkpoint")
         headers["Cache-Control"] = (FOR_EVER if final else BRIEFLY).to_header()
-    is_text = path.endswith(("checkpoint", "vkey"))
+    is_text = path.endswith(("checkpoint", "vkey")) or path.startswith("cosigned/")
     return Response(content, media_type="text/plain" if is_text else BINARY, headers=headers)
 
 

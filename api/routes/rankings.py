@@ -1,13 +1,12 @@
-"""Liveness rankings, plain and signed, and the key that signs them."""
+"""Liveness rankings, plain and signed."""
 
 from litestar import Router, get
 from msgspec.structs import asdict
 
-from api.caching import AN_HOUR, BRIEFLY
+from api.caching import BRIEFLY
 from api.context import Context, Injected
 from api.parameters import Cursor, Limit, Text
 from api.rendering import signature_of
-from ledger.scorecards import public_key_of, public_key_pem
 from projections.answers.endpoints import MAX_PAGE_SIZE
 from projections.answers.rankings import Ranking, Rankings, rankings, scorecard_payload
 from projections.answers.stamp import Stamped, stamp
@@ -17,6 +16,7 @@ class SignedRanking(Ranking, frozen=True, kw_only=True):
     signed_payload: str
     signature: str
     signature_alg: str
+    cosignatures: list[str]
 
 
 class SignedRankings(Stamped, frozen=True):
@@ -51,26 +51,14 @@ async def get_signed_rankings(
 
     def signed(row: Ranking) -> SignedRanking:
         payload = scorecard_payload(row, head, page.as_of, page.rules_version)
-        return SignedRanking(**asdict(row), **signature_of(payload, context.scorecard_key))
+        return SignedRanking(**asdict(row), **signature_of(payload, context.notary.keys))
 
     rows = [signed(row) for row in page.data]
     return SignedRankings(success=True, data=rows, next_cursor=page.next_cursor, **stamp(view))
-
-
-@get(
-    ["/.well-known/probelog-pubkey", "/.well-known/trustbench-pubkey"],
-    media_type="text/plain",
-    cache_control=AN_HOUR,
-)
-async def get_scorecard_key(context: Injected[Context]) -> str:
-    """The Ed25519 key that signs scorecards, as SPKI PEM."""
-    return public_key_pem(public_key_of(context.scorecard_key))
 
 
 def _named(capability: str | None) -> str | None:
     return capability and capability.strip().lower()
 
 
-ROUTER = Router(
-    "/", route_handlers=[get_rankings, get_signed_rankings, get_scorecard_key], tags=["Rankings"]
-)
+ROUTER = Router("/", route_handlers=[get_rankings, get_signed_rankings], tags=["Rankings"])

@@ -55,6 +55,7 @@ class SignedReceipt(Receipt, frozen=True):
     signed_payload: str
     signature: str
     signature_alg: str
+    cosignatures: list[str]
 
 
 @post("/route", opt=keyed(), status_code=200)
@@ -81,8 +82,7 @@ async def post_route(
     decided = (stamp.ledger_size, from_iso(stamp.as_of), stamp.rules_version)
     terms = await open_route(caller.accounts, caller.account_id, payer, sellers, decided)
     best, *others = [
-        provider_of(live, await signed_decision(why, context.notary, context.scorecard_key), terms)
-        for live, why in chosen
+        provider_of(live, await signed_decision(why, context.notary), terms) for live, why in chosen
     ]
     expires_at, fallback = to_iso(terms.valid_before * SECOND_MS), next(iter(others), None)
     return Route(**asdict(best), route_id=terms.id, expires_at=expires_at, fallback=fallback)
@@ -131,7 +131,7 @@ async def _signed_receipt(context: Context, route_id: str) -> SignedReceipt:
     if not (routed := await recorded(context, route_id)):
         raise not_found("There is no receipt with this id. POST /route/receipt issues one.")
     receipt = receipt_of(routed, await context.notary.head(routed.seq + 1))
-    signature = signature_of(msgspec.json.encode(receipt).decode(), context.scorecard_key)
+    signature = signature_of(msgspec.json.encode(receipt).decode(), context.notary.keys)
     return SignedReceipt(**asdict(receipt), receipt_id=route_id, **signature)
 
 

@@ -41,7 +41,7 @@ async def _score(
         answer = await quality_answer(view, url)
     if answer is None:
         raise not_found(NOT_COUNTED)
-    signed = await signed_quality(answer, context.notary, context.scorecard_key)
+    signed = await signed_quality(answer, context.notary)
     return Response(signed, headers=await till.charge(request, context) if till else None)
 
 

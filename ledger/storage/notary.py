@@ -5,18 +5,25 @@ from ledger.checkpoints import Checkpoint, InclusionProof
 from ledger.errors import BadProof, DamagedStorage
 from ledger.notes import Signer
 from ledger.storage.integrity import known_damage, report_damage
+from ledger.storage.keyring import Keyring
 from ledger.storage.log import Ledger
 
 
 class Notary:
-    def __init__(self, ledger: Ledger, signer: Signer) -> None:
+    def __init__(self, ledger: Ledger, keys: Keyring) -> None:
         self._ledger = ledger
-        self.signer = signer
+        self.keys = keys
         self._latest: Checkpoint | None = None
+
+    @property
+    def signer(self) -> Signer:
+        """The newest log key."""
+        return Signer(self.keys.history.origin, self.keys.signing("log")[-1])
 
     async def checkpoint(self, size: int | None = None) -> str:
         """The signed checkpoint of the committed ledger, or of its first `size` entries."""
-        return (await self.head(size)).signed_by(self.signer)
+        head = await self.head(size)
+        return head.signed_by(*(Signer(head.origin, key) for key in self.keys.signing("log")))
 
     async def prove(self, seq: int, checkpoint: str | None = None) -> InclusionProof:
         """Proves an entry against a signed checkpoint, by default the current one."""
@@ -32,6 +39,7 @@ class Notary:
         if is_new and (damage := await known_damage(self._ledger.database)):
             raise DamagedStorage(damage)
         size = await self._ledger.size() if size is None else size
+        await self.keys.refresh()  # after the size, so that no key signs its own retirement
         if self._latest is None or self._latest.size != size:
             try:
                 self._latest = Checkpoint(self.signer.name, size, await self._checked_root(size))

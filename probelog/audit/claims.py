@@ -11,7 +11,7 @@ import msgspec
 from ledger.checkpoints import Checkpoint
 from ledger.days import from_iso
 from ledger.errors import BadNote, TooOld, UsageError
-from ledger.scorecards import verify_payload
+from ledger.key_history import KeyHistory
 from probelog.audit.entries import LAST_AT
 from probelog.audit.heads import read_given_file
 from probelog.audit.replays import all_of
@@ -24,6 +24,7 @@ MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 MAX_SHOWN_CHARS = 120
 _KINDS = {scorecard.kind: scorecard for scorecard in all_of(Scorecard)}
 _ABSENT = object()
+_Cosignatures = Annotated[list[str], msgspec.Meta(max_length=8)]
 
 
 class Stamp(NamedTuple):
@@ -73,8 +74,15 @@ class Card:
     stamp: Stamp
     scorecard: Scorecard
     payload: str
+    signatures: list[str]
 
     counted_as = "scorecards"
+
+    def verify(self, keys: KeyHistory) -> None:
+        try:
+            keys.check_scorecard(self.payload, self.signatures, self.stamp.size)
+        except BadNote as error:
+            raise Wrong(f"{self.place}: {error}", file=self.place) from None
 
     async def problem(self, view: View, head: Checkpoint) -> str | None:
         stated = json.loads(self.payload)
@@ -91,12 +99,12 @@ class Signed:
     place: str
     fields: dict[str, Any]
 
-    def card(self, public_key: str) -> Card:
+    def card(self) -> Card:
         payload, place = self.fields["signed_payload"], self.place
         try:
-            verify_payload(payload, str(self.fields.get("signature")), public_key)
+            others = msgspec.convert(self.fields.get("cosignatures", []), _Cosignatures)
             stated = msgspec.json.decode(payload, type=dict[str, Any])
-        except (BadNote, ValueError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise Wrong(f"{place}: {error}", file=place) from None
         for name in sorted(stated.keys() & self.fields.keys()):
             if stated[name] != self.fields[name]:
@@ -105,7 +113,9 @@ class Signed:
         if (kind := str(stated.get("kind"))) not in _KINDS:
             raise TooOld(f"{place} has a scorecard of the kind {kind!r}. Upgrade Probelog.")
         stamp = read_stamp(place, *map(stated.get, ("ledger_size", "as_of", "rules_version")))
-        return Card(place, stamp, _KINDS[kind], payload)
+        return Card(
+            place, stamp, _KINDS[kind], payload, [str(self.fields.get("signature")), *others]
+        )
 
 
 def signed_in(document: object, place: str) -> Iterator[Signed]:

@@ -41,15 +41,19 @@ class Page:
 
 
 async def checked_pages(
-    source: Source, head: Checkpoint, check: Check
+    source: Source, head: Checkpoint, check: Check, edge: RightEdge | None = None
 ) -> AsyncGenerator[Page, None]:
-    """No page is known to be the signed log's until this has ended without an error."""
-    edge, prev, at = RightEdge(), NO_PREVIOUS.hex(), 0
+    """No page is known to be the signed log's until this has ended without an error.
+
+    `edge` is that of whole bundles to pass over. The entry after them must be known already.
+    """
+    edge = edge or RightEdge()
+    prev, at = None if edge.size else NO_PREVIOUS.hex(), 0
     upper: dict[int, tuple[Tile, list[bytes]]] = {}
     bundles = -(-head.size // WIDTH)
     ahead: deque[asyncio.Task[tuple[list[bytes], list[bytes]]]] = deque()
     try:
-        for number in range(bundles):
+        for number in range(edge.size // WIDTH, bundles):
             for wanted in range(number + len(ahead), min(bundles, number + BUNDLES_AHEAD)):
                 ahead.append(asyncio.create_task(_read_bundle(source, wanted, head.size)))
             raw, hashes = await ahead.popleft()
@@ -61,7 +65,7 @@ async def checked_pages(
             check.count("entries", len(raw))
             check.count("tiles", 2)
             for level, index, node in edge.extend(leaves):
-                if index % WIDTH == 0:
+                if index % WIDTH == 0 or level not in upper:
                     tile = Tile.in_tree(level, index // WIDTH, head.size)
                     upper[level] = tile, await _read_hashes(source, tile)
                     check.count("tiles")
@@ -79,7 +83,12 @@ async def checked_pages(
 
 
 def _check_bundle(
-    bundle: Tile, raw: list[bytes], leaves: list[bytes], hashes: list[bytes], prev: str, at: int
+    bundle: Tile,
+    raw: list[bytes],
+    leaves: list[bytes],
+    hashes: list[bytes],
+    prev: str | None,
+    at: int,
 ) -> list[Envelope]:
     envelopes, seq = [], bundle.number * WIDTH
 
@@ -95,7 +104,7 @@ def _check_bundle(
             raise wrong(f"is not there: entry {envelope.seq} stands in its place.")
         if leaf != stated:
             raise wrong(f"does not match its hash in {bundle._replace(level=0).path}.")
-        if envelope.prev != prev:
+        if prev not in (None, envelope.prev):
             raise wrong(f"has a `prev` that is not the hash of entry {seq - 1}.")
         if not at <= envelope.at < LAST_AT:
             raise wrong("has an `at` before that of the entry before it, or past any date.")
@@ -119,10 +128,14 @@ async def _read_bundle(source: Source, number: int, size: int) -> tuple[list[byt
 
 
 async def _read_hashes(source: Source, tile: Tile) -> list[bytes]:
+    return split_hashes(await read_hash_tile(source, tile))
+
+
+async def read_hash_tile(source: Source, tile: Tile) -> bytes:
     found, content = await _read_tile(source, tile, WIDTH * HASH_BYTES)
     if len(content) != found.width * HASH_BYTES:
         raise Wrong(f"{found.path} does not hold {found.width} hashes.", file=found.path)
-    return split_hashes(content)[: tile.width]
+    return content[: tile.width * HASH_BYTES]
 
 
 async def _read_tile(source: Source, tile: Tile, max_bytes: int) -> tuple[Tile, bytes]:

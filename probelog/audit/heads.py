@@ -1,19 +1,19 @@
-"""Checks 1 and 3: the checkpoint's signature, the key in entry 0, and a checkpoint kept earlier."""
+"""Check 3, a checkpoint kept earlier, and the reading of entry 0 and of the auditor's files."""
 
 import codecs
 from pathlib import Path
 
 import msgspec
 
-from anchoring.layout import CHECKPOINT, VKEY
 from ledger.checkpoints import Checkpoint
 from ledger.entries import decode_entry
 from ledger.errors import BadNote, InvalidEvent, TooOld, UsageError
 from ledger.events.core import FORMAT, LedgerCreated
-from ledger.notes import Verifier
+from ledger.key_history import KeyHistory
+from ledger.notes import ED25519, Verifier
 from probelog.audit.entries import Page
 from probelog.audit.report import Check, Wrong
-from probelog.audit.sources import MAX_NOTE_BYTES, Source
+from probelog.audit.sources import MAX_NOTE_BYTES
 
 
 def read_given_file(path: Path, max_bytes: int) -> bytes:
@@ -33,36 +33,15 @@ def _read_saved_text(path: Path) -> bytes:
     return b"\n".join(content.strip().splitlines()) + b"\n"
 
 
-def given_key(key: str) -> Verifier:
+def given_key(key: str, option: str = "--key", key_type: int = ED25519) -> Verifier:
     """A verifier key, or the name of a file that holds one."""
     if key.count("+") < 2 and Path(key[:255]).is_file():
         key = _read_saved_text(Path(key)).decode(errors="replace")
     try:
-        return Verifier.parse(key)
+        return Verifier.parse(key, key_type)
     except BadNote as error:
-        raise UsageError(f"--key: {error} The operator publishes it as /log/vkey.") from None
-
-
-async def signed_head(
-    source: Source, key: Verifier | None, check: Check
-) -> tuple[str, Checkpoint, Verifier]:
-    note, stated = await source.read(CHECKPOINT, MAX_NOTE_BYTES), None
-    try:
-        if content := await source.find(VKEY, MAX_NOTE_BYTES):
-            stated = Verifier.parse(content.decode(errors="replace"))
-    except BadNote as error:
-        raise Wrong(f"vkey: {error}", file=VKEY) from None
-    if (verifier := key or stated) is None:
-        raise Wrong("vkey is missing. Give the log's key with --key.", file=VKEY)
-    if key is None:
-        check.note(f"No --key was given, so this trusted the source's own: {verifier.vkey}")
-    try:
-        head = Checkpoint.verified(note, verifier)
-    except BadNote as error:
-        raise Wrong(f"checkpoint: {error}", file=CHECKPOINT) from None
-    if stated not in (None, verifier):
-        raise Wrong("vkey is not the key that signed the checkpoint.", file=VKEY)
-    return note.decode(), head, verifier
+        where = "as /log/vkey" if key_type == ED25519 else "with the witness's address"
+        raise UsageError(f"{option}: {error} Its operator publishes it {where}.") from None
 
 
 class _Format(msgspec.Struct):
@@ -73,7 +52,7 @@ class _FirstEntry(msgspec.Struct):
     event: _Format
 
 
-def founding(raw: bytes, verifier: Verifier) -> LedgerCreated:
+def founding(raw: bytes) -> LedgerCreated:
     try:
         if (stated := msgspec.json.decode(raw, type=_FirstEntry).event.format) > FORMAT:
             raise TooOld(f"This ledger has format {stated}. Upgrade Probelog to audit it.")
@@ -82,8 +61,6 @@ def founding(raw: bytes, verifier: Verifier) -> LedgerCreated:
         raise Wrong(f"Entry 0 does not begin a ledger. {error}", seq=0) from None
     if not isinstance(event, LedgerCreated):
         raise Wrong("Entry 0 is not ledger.created.", seq=0)
-    if (event.origin, event.log_key) != (verifier.name, verifier.vkey):
-        raise Wrong("Entry 0 names another origin or key than the checkpoint's.", seq=0)
     return event
 
 
@@ -103,10 +80,10 @@ class KeptCheckpoint:
         if page.start <= self._kept.size <= page.end:
             self._root = page.root_at(self._kept.size)
 
-    def finish(self, head: Checkpoint, verifier: Verifier) -> None:
+    def finish(self, head: Checkpoint, keys: KeyHistory) -> None:
         size, name = self._kept.size, str(self._path)
         try:
-            Checkpoint.verified(self._note, verifier)
+            keys.checkpoint(self._note)
         except BadNote as error:
             raise Wrong(f"{name} is not a checkpoint of this log. {error}", file=name) from None
         if size > head.size:

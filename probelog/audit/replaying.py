@@ -12,6 +12,7 @@ from ledger.days import HOUR_MS, to_iso
 from ledger.entries import Entry, decode_entry
 from ledger.errors import InvalidEvent, StorageError
 from ledger.events import EVENT_TYPES
+from ledger.key_history import KeyHistory
 from ledger.storage.log import PAGE_ENTRIES
 from ledger.storage.sqlite import SqliteDatabase
 from probelog.audit.claims import Answer, Card
@@ -57,6 +58,7 @@ class Replaying:
         self._held: list[Entry] = []
         self._last_hash = b""
         self._latest: Answer | Card | None = None  # of those stated just before the next entry
+        self._cards: list[tuple[Card, str | None]] = []  # their keys may come later in the log
         self._halted = False
         check.counts.update(entries=0, answers=0, scorecards=0)
 
@@ -67,7 +69,11 @@ class Replaying:
                 await self._feed(page)
                 self._halted = False
 
-    async def finish(self, size: int) -> None:
+    async def finish(self, size: int, keys: KeyHistory) -> None:
+        for card, problem in self._cards:
+            with self._check.attempt():
+                card.verify(keys)
+                self._conclude(card, problem)
         if self._halted:
             return
         with self._translating(size - 1):
@@ -138,8 +144,14 @@ class Replaying:
             problem = await claim.problem(view, head)
         except _UNFIT as error:
             problem = f"it holds a value that cannot be used ({error!r})"
+        if isinstance(claim, Card):
+            self._cards.append((claim, problem))
+        else:
+            self._conclude(claim, problem)
+
+    def _conclude(self, claim: Answer | Card, problem: str | None) -> None:
         if problem:
-            reason = f"{claim.place} does not follow from the first {head.size:,} entries: "
+            reason = f"{claim.place} does not follow from the first {claim.stamp.size:,} entries: "
             raise Wrong(f"{reason}{problem}.", file=claim.place)
         self._check.count(claim.counted_as)
 

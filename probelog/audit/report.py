@@ -21,6 +21,7 @@ TITLES = {
     "bitcoin": "Bitcoin blocks",
     "replay": "Replay of published answers",
     "payments": "Payments on Base",
+    "witnesses": "Cosigned by witnesses",
 }
 SIMULATED = "This ledger says that it is SIMULATED: its sellers, payments and blocks are not real."
 

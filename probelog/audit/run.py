@@ -1,4 +1,4 @@
-"""The seven checks, in one pass over the log."""
+"""The checks, in one pass over the log."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, closing
@@ -14,20 +14,23 @@ from ledger.checkpoints import Checkpoint
 from ledger.entries import decode_entry
 from ledger.errors import InvalidEvent, UsageError
 from ledger.events.core import LedgerCreated
-from ledger.notes import Verifier
+from ledger.key_history import KeyHistory
 from probelog.audit.bitcoin import check_blocks
 from probelog.audit.claims import Answer, Card, read_scorecards
 from probelog.audit.entries import Page, checked_pages
-from probelog.audit.heads import KeptCheckpoint, founding, given_key, signed_head
+from probelog.audit.heads import KeptCheckpoint, founding, given_key
 from probelog.audit.payments import PaymentAudit, PaymentsWrong
 from probelog.audit.replaying import Replaying, temporary_replay
 from probelog.audit.report import TITLES, Check, Report, Wrong
 from probelog.audit.sampling import Sampling
 from probelog.audit.seals import Seals
+from probelog.audit.signatures import SignedHead, follow_keys, read_head
 from probelog.audit.sources import Site, open_source
+from probelog.audit.witnesses import Witnesses
 from probers.chain.errors import ChainUnreadable
 from probers.chain.settings import ChainSettings
 
+HEADERS = {"User-Agent": "Probelog (audit)"}
 HEADER_TIMEOUT_S = 30
 _PAYMENT_FAMILIES = ("payment.", "wallet.")
 
@@ -40,6 +43,7 @@ class Options:
     min_work_bits: int | None = None
     scorecards: Sequence[Path] = ()
     rpc: str | None = None
+    witnesses: Witnesses | None = None
     replay: bool = True
     transport: httpx.AsyncBaseTransport | None = None  # stands in for the network
     progress: Callable[[int, int], None] | None = None
@@ -53,9 +57,7 @@ async def audit_log(place: str | Path, options: Options | None = None) -> Report
     if options.scorecards and not options.replay:
         raise UsageError("--scorecard needs the replay. Leave out --no-replay.")
     async with AsyncExitStack() as stack:
-        client = httpx.AsyncClient(
-            transport=options.transport, headers={"User-Agent": "Probelog (audit)"}
-        )
+        client = httpx.AsyncClient(transport=options.transport, headers=HEADERS)
         if options.transport is None:  # a supplied one is its owner's to close
             stack.push_async_callback(client.aclose)
         audit = _Audit(str(place), options, client, stack)
@@ -66,6 +68,8 @@ async def audit_log(place: str | Path, options: Options | None = None) -> Report
 
 def _blank_report(options: Options) -> Report:
     report = Report(checks=[Check(number=n, name=name) for n, name in enumerate(TITLES, 1)])
+    if not options.witnesses:
+        report.checks.remove(report["witnesses"])
     for name, requested, hint in (
         ("since", options.since is not None, "Give --since a checkpoint that you kept."),
         ("bitcoin", options.bitcoin is not None, "Give --bitcoin a source of block headers."),
@@ -99,17 +103,24 @@ class _Audit:
     async def run(self) -> None:
         report = self.report
         with report["signature"].attempt():
-            head, verifier = await self._read_head()
-        if not self._passes(report["signature"]):
+            signed = await self._read_head()
+        if not report["signature"].clear:
+            self._passes(report["signature"])
             return
-        seals = Seals(verifier, report["seals"])
+        head = signed.head
         with report["entries"].attempt():
-            await self._read_log(head, verifier, seals)
-        if not self._passes(report["entries"]):
+            keys, seals = await self._read_log(head)
+        with report["signature"].attempt():
+            if report["entries"].clear:
+                report.key = signed.verify(keys, report["signature"])
+            elif not signed.by_trusted_key:
+                raise Unavailable("It needs check 2 to pass, to follow the key's rotations.")
+        report["signature"].conclude()
+        if not self._passes(report["entries"]) or not self._passes(report["signature"]):
             return
         if self._kept:
             with report["since"].attempt():
-                self._kept.finish(head, verifier)
+                self._kept.finish(head, keys)
         if report["seals"].clear:
             with report["seals"].attempt():
                 await seals.finish(self._source)
@@ -121,10 +132,13 @@ class _Audit:
                 await check_blocks(seals.days.values(), self._headers, floor, report["bitcoin"])
         if self._replaying:
             with report["replay"].attempt():
-                await self._replaying.finish(head.size)
+                await self._replaying.finish(head.size, keys)
         if report["payments"].clear:
             with report["payments"].attempt():
                 await self._check_payments(report["payments"])
+        if (witnesses := self._options.witnesses) and report["witnesses"].clear:
+            with report["witnesses"].attempt():
+                witnesses.finish(head, keys, report["witnesses"])
         for check in report.checks:
             check.conclude()
 
@@ -139,28 +153,34 @@ class _Audit:
                     self.report.checks[later.number - 1] = blank
         return needed.clear
 
-    async def _read_head(self) -> tuple[Checkpoint, Verifier]:
+    async def _read_head(self) -> SignedHead:
         report, source = self.report, self._source
         if isinstance(source, Site):
             await source.locate()
             if self._options.replay:
                 with report["replay"].attempt():
                     await self._sampling.run(source)
-        report.checkpoint, head, verifier = await signed_head(
-            source, self._key, report["signature"]
-        )
+        if self._options.witnesses:
+            with report["witnesses"].attempt():
+                await self._options.witnesses.read(source, report["witnesses"])
+        signed = await read_head(source, self._key, report["signature"])
+        head, report.checkpoint = signed.head, signed.note
         report.origin, report.size, report.root = head.origin, head.size, head.root.hex()
-        report.key = verifier.vkey
-        return head, verifier
+        return signed
 
-    async def _read_log(self, head: Checkpoint, verifier: Verifier, seals: Seals) -> None:
+    async def _read_log(self, head: Checkpoint) -> tuple[KeyHistory, Seals]:
         sealing, paying = self.report["seals"], self.report["payments"]
         async with aclosing(checked_pages(self._source, head, self.report["entries"])) as pages:
             async for page in pages:
                 if page.start == 0:
-                    await self._begin(founding(page.raw[0], verifier))
+                    await self._begin(created := founding(page.raw[0]))
+                    keys = KeyHistory.begin(created)
+                    seals = Seals(keys, sealing)
+                follow_keys(keys, page)
                 if self._kept:
                     self._kept.feed(page)
+                if self._options.witnesses:
+                    self._options.witnesses.feed(page)
                 if sealing.clear:
                     with sealing.attempt():
                         seals.feed(page)
@@ -171,6 +191,7 @@ class _Audit:
                         self._feed_payments(page)
                 if self._options.progress:
                     self._options.progress(page.end, head.size)
+        return keys, seals
 
     async def _begin(self, created: LedgerCreated) -> None:
         self.report.simulated = created.sandbox
@@ -179,7 +200,7 @@ class _Audit:
         claims: list[Answer | Card] = [*self._sampling.answers]
         for signed in (*self._signed, *self._sampling.signed):
             with check.attempt():
-                claims.append(signed.card(created.scorecard_key))
+                claims.append(signed.card())
         if not claims and check.clear:
             check.note("Nothing was compared: this source holds the log alone, with no answers.")
         replay = await self._stack.enter_async_context(temporary_replay())

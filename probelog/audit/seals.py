@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from anchoring.proofs import BadTimestamp, Proof
-from ledger.checkpoints import Checkpoint
 from ledger.days import DAY_MS, day_end, day_of
 from ledger.entries import Entry, decode_entry
 from ledger.errors import BadNote, InvalidEvent
@@ -16,7 +15,7 @@ from ledger.events.anchors import (
     AnchorVerified,
     DaySealed,
 )
-from ledger.notes import Verifier
+from ledger.key_history import KeyHistory
 from probelog.audit.entries import Page
 from probelog.audit.report import Check, Wrong
 from probelog.audit.sources import MAX_NOTE_BYTES, Site, Source
@@ -45,9 +44,9 @@ class Day:
 
 
 class Seals:
-    def __init__(self, verifier: Verifier, check: Check) -> None:
+    def __init__(self, keys: KeyHistory, check: Check) -> None:
         self.days: dict[str, Day] = {}
-        self._verifier, self._check = verifier, check
+        self._keys, self._check = keys, check
         self._today = self._due = -1  # days since 1970: of the last entry, and of the next seal
         self._counts = Counter[str]()
         self._ended: dict[int, tuple[int, bytes, Counter[str]]] = {}
@@ -123,7 +122,7 @@ class Seals:
         ):
             if stated != found:
                 return f"gives {due} the {what} {stated}, but the entries give {found}."
-        head = Checkpoint.verified(seal.checkpoint, self._verifier)
+        head = self._keys.checkpoint(seal.checkpoint)
         if (head.size, head.root) != (size, root):
             return f"holds a checkpoint that is not that of the end of {due}."
         self.days[due], self._sealed, self._due = Day(seal), (size, root), self._due + 1

@@ -1,12 +1,18 @@
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from ledger.errors import UsageError
+from probelog.audit.monitor import EXIT_CODES, open_monitor
 from probelog.audit.run import Options, audit_log
-from probelog.terminal import Json, progress_bar, report
+from probelog.audit.witnesses import MAX_AGE_MINUTES, Witnesses
+from probelog.terminal import Flag, Json, progress_bar, report
 
 WorkBits = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=255))]
+Minutes = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+Seconds = Annotated[float, Parameter(validator=validators.Number(gt=0, lte=86_400))]
 
 
 async def audit(
@@ -20,6 +26,13 @@ async def audit(
     scorecard: Annotated[list[Path] | None, Parameter(negative=())] = None,
     rpc: str | None = None,
     replay: bool = True,
+    witness: Annotated[list[str] | None, Parameter(negative=())] = None,
+    quorum: int | None = None,
+    witness_minutes: Minutes = MAX_AGE_MINUTES,
+    follow: Flag = False,
+    state: Path | None = None,
+    every_seconds: Seconds = 60,
+    once: Flag = False,
     json: Json = False,
 ) -> int:
     """Check a log and recompute what it publishes. It needs no data folder, account or secret.
@@ -45,7 +58,42 @@ async def audit(
         The URL of a Base node, to check every payment against.
     replay
         Replay the projections and reproduce answers.
+    witness
+        A witness's verifier key, or a file that holds it. It must have cosigned. May be repeated.
+    quorum
+        How many of the witnesses are enough. By default, all.
+    witness_minutes
+        How old a cosignature may be, where the log has grown since.
+    follow
+        Keep watching: check new entries, keys and cosignatures, until evidence is wrong.
+    state
+        The folder where --follow keeps what it has seen, and any proof of a fork.
+    every_seconds
+        The pause between the looks of --follow.
+    once
+        With --follow, look once and exit.
     """
+    witnesses = None
+    if witness or quorum is not None:
+        witnesses = Witnesses(witness or (), quorum, witness_minutes)
+    if follow or state or once:
+        if not (follow and state):
+            raise UsageError("To monitor a log, give both --follow and --state FOLDER.")
+        if since or bitcoin or min_work_bits or scorecard or rpc:
+            raise UsageError(
+                "--follow checks entries, keys and witnesses. For --since, --bitcoin, --scorecard "
+                "or --rpc, run an audit without it."
+            )
+        async with open_monitor(source, state, key, witnesses) as monitor:
+            said = None
+            while True:
+                look = await monitor.look()
+                if look.new_entries or (look.status, look.reason) != said:
+                    report(look, look.text, json=json)
+                said = look.status, look.reason
+                if once or EXIT_CODES[look.status] == 1:
+                    return EXIT_CODES[look.status]
+                await asyncio.sleep(every_seconds)
     with progress_bar("Auditing") as progress:
         options = Options(
             key=key,
@@ -54,6 +102,7 @@ async def audit(
             min_work_bits=min_work_bits,
             scorecards=scorecard or (),
             rpc=rpc,
+            witnesses=witnesses,
             replay=replay,
             progress=progress,
         )

@@ -16,7 +16,7 @@ async def export(folder: Path, /, *, data: Data = DEFAULT_DATA, json: Json = Fal
     async with open_deployment(data) as opened:
         with progress_bar("Exporting") as progress:
             done = await export_log(
-                folder, opened.ledger, opened.notary, opened.projections, progress
+                folder, opened.ledger, opened.notary, opened.projections, progress, opened.private
             )
     text = (
         f"{folder} holds {done.size:,} entries. "

@@ -40,7 +40,7 @@ async def show(url: str, /, *, data: Data = DEFAULT_DATA, json: Json = False) ->
                 )
             quality = quality_of(view, endpoint)
         if endpoint.has_counted:
-            quality = await signed_quality(quality, deployment.notary, deployment.keys.scorecard)
+            quality = await signed_quality(quality, deployment.notary)
     report(Shown(**asdict(answer), quality=quality), _described(answer, quality), json=json)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from probelog.audit.run import Options, audit_log
+from probelog.audit.witnesses import MAX_AGE_MINUTES, Witnesses
 from probelog.demo.live import serving, until_stopped
 from probelog.demo.simulation import simulated
 from probelog.deployment import Deployment
@@ -38,7 +39,11 @@ async def run_demo(
     print(f"Simulating {days} days. Nothing leaves this machine.", file=sys.stderr)
     async with simulated(folder, days, catalog, url) as (deployment, stage):
         key, world, economy = deployment.ledger.created.log_key, stage.world, stage.economy
-        options = Options(key=key, bitcoin=world.bitcoin_url, rpc=economy.rpc_url)
+        witness_keys = [witness.vkey for witness in world.witnesses]
+        witnesses = Witnesses(witness_keys, None, MAX_AGE_MINUTES)
+        options = Options(
+            key=key, bitcoin=world.bitcoin_url, rpc=economy.rpc_url, witnesses=witnesses
+        )
         async with serving(deployment, free_address(DEFAULT_HOST, 0)[1]) as private_url:
             audit = await audit_log(private_url, options)
         figures, summary = await _summary(deployment)
@@ -48,6 +53,7 @@ async def run_demo(
             report(document, text, json=json)
             return audit.exit_code
         checks = ["--key", key, "--bitcoin", world.bitcoin_url, "--rpc", economy.rpc_url]
+        checks += [word for vkey in witness_keys for word in ("--witness", vkey)]
         async with serving(deployment, port), asyncio.TaskGroup() as group:
             jobs = group.create_task(run_jobs(deployment, [PROJECTING, *all_jobs()]))
             text += (

@@ -18,6 +18,7 @@ from probelog.jobs.buy import buy_due
 from probelog.jobs.catalog import sync_catalogs
 from probelog.jobs.probe import probe_due
 from probelog.jobs.reconcile import reconcile_payments
+from probelog.jobs.witness import witness_checkpoint
 from probelog.terminal import progress_bar
 from probers.buying.wallet import KEY_VARIABLE
 
@@ -39,7 +40,9 @@ async def simulated(
             time_machine.travel((first_day + HOUR_MS) / SECOND_MS) as clock,
         ):
             stage = await stack.enter_async_context(open_stage(catalog))
-            await create_deployment(folder, ORIGIN, stage.settings(url), sandbox=True)
+            created = await create_deployment(folder, ORIGIN, stage.settings(url), sandbox=True)
+            for witness in stage.world.witnesses:
+                witness.trust(created.log_key)
             # Also keeps a real key in the operator's environment out of the demo.
             stack.enter_context(patch.dict(os.environ, {KEY_VARIABLE: stage.economy.wallet_key}))
             deployment = await stack.enter_async_context(
@@ -73,3 +76,4 @@ async def _anchor(deployment: Deployment, stage: Stage) -> None:
     await anchor_days(deployment)
     stage.world.mine()
     await anchor_days(deployment)
+    await witness_checkpoint(deployment)

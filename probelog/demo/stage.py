@@ -60,10 +60,18 @@ class Stage:
             "judge": {"coingecko_url": reference},
             "counterparties": {"explorer_url": economy.explorer_url, "demo_agent_id": agent},
         }
-        return "\n".join(
-            f"[{name}]\n"
-            + "".join(f"{key} = {json.dumps(v)}\n" for key, v in table.items() if v is not None)
-            for name, table in tables.items()
+        # They cosign only for a log that they were given, which a separate process's is not.
+        witnesses = "".join(
+            f'\n[[witnessing.witnesses]]\nurl = "{witness.url}"\nkey = "{witness.vkey}"\n'
+            for witness in (() if world.direct else world.witnesses)
+        )
+        return (
+            "\n".join(
+                f"[{name}]\n"
+                + "".join(f"{key} = {json.dumps(v)}\n" for key, v in table.items() if v is not None)
+                for name, table in tables.items()
+            )
+            + witnesses
         )
 
 

@@ -25,7 +25,6 @@ async def open_app(
         notary=deployment.notary,
         projections=deployment.projections,
         private=deployment.private,
-        scorecard_key=deployment.keys.scorecard,
         settings=deployment.settings.api,
         health=partial(health_of, deployment),
         stopping=stopping or asyncio.Event(),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from anchoring.settings import AnchoringSettings
+from anchoring.settings import AnchoringSettings, WitnessingSettings
 from api.accountability.settings import KeylessSettings
 from api.accounts.settings import AccountSettings
 from api.selling.settings import SellingSettings
@@ -34,6 +34,7 @@ class Settings(Section, frozen=True):
     network: NetworkSettings = NetworkSettings()
     probing: ProbingSettings = ProbingSettings()
     anchoring: AnchoringSettings = AnchoringSettings()
+    witnessing: WitnessingSettings = WitnessingSettings()
     api: ApiSettings = ApiSettings()
     chain: ChainSettings = ChainSettings()
     buying: BuyingSettings = BuyingSettings()

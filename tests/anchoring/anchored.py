@@ -27,7 +27,9 @@ class Site(SimpleNamespace):
 
     async def export(self, folder):
         opened = self.deployment
-        return await export_log(folder, opened.ledger, opened.notary, opened.projections)
+        return await export_log(
+            folder, opened.ledger, opened.notary, opened.projections, private=opened.private
+        )
 
 
 @asynccontextmanager

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -29,7 +30,11 @@ def verify_signed(answer: Mapping[str, Any], key: str) -> dict[str, Any]:
     """The payload of any signed answer, such as a saved receipt. Check its `kind`."""
     try:
         payload = answer["signed_payload"].encode()
-        read_key(key).verify(payload, b64decode(answer["signature"], validate=True))
-        return msgspec.json.decode(payload, type=dict[str, Any])
-    except (CryptoError, LookupError, ValueError, TypeError, AttributeError, msgspec.DecodeError):
-        raise Unverified("The answer is not signed by the pinned key.") from None
+        # During a rotation the old key makes `signature`, and the new one cosigns.
+        for signature in (answer["signature"], *answer.get("cosignatures", [])[:1]):
+            with suppress(CryptoError):
+                read_key(key).verify(payload, b64decode(signature, validate=True))
+                return msgspec.json.decode(payload, type=dict[str, Any])
+    except (LookupError, ValueError, TypeError, AttributeError, msgspec.DecodeError):
+        pass
+    raise Unverified("The answer is not signed by the pinned key.")

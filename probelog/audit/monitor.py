@@ -1,0 +1,184 @@
+"""`audit --follow`: looks at a log again and again, and checks what is new against what it kept."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import filelock
+import httpx
+from msgspec import Struct
+
+from anchoring.fetching import Unavailable
+from anchoring.layout import CHECKPOINT, VKEY
+from ledger import tree
+from ledger.checkpoints import Checkpoint
+from ledger.clock import wall_clock
+from ledger.days import to_iso
+from ledger.errors import BadNote, BadProof, UsageError
+from ledger.key_history import KeyHistory
+from ledger.notes import Verifier
+from ledger.tiles import WIDTH, RightEdge, TiledTree
+from probelog.audit.entries import checked_pages, read_hash_tile
+from probelog.audit.heads import founding, given_key
+from probelog.audit.memory import Followed, Memory
+from probelog.audit.report import Check, Wrong
+from probelog.audit.run import HEADERS
+from probelog.audit.signatures import SignedHead, follow_keys, read_head
+from probelog.audit.sources import MAX_NOTE_BYTES, Site, Source, open_source
+from probelog.audit.witnesses import Witnesses
+
+Status = Literal["ok", "not_checked", "failed", "forked"]
+EXIT_CODES: dict[Status, int] = {"ok": 0, "not_checked": 3, "failed": 1, "forked": 1}
+
+
+class Look(Struct, frozen=True, rename="camel"):
+    at: str
+    status: Status
+    size: int  # of the last good checkpoint
+    new_entries: int
+    reason: str | None
+    notes: list[str]
+
+    @property
+    def text(self) -> str:
+        state = f"{self.status.replace('_', ' ')}: {self.size:,} entries, {self.new_entries:,} new."
+        return " ".join(filter(None, (self.at, state, self.reason, *self.notes)))
+
+
+class Monitor:
+    def __init__(
+        self,
+        source: Source,
+        memory: Memory,
+        followed: Followed | None,
+        key: Verifier | None,
+        witnesses: Witnesses | None,
+    ) -> None:
+        self._source, self._memory, self._followed = source, memory, followed
+        self._key, self._witnesses = key, witnesses
+
+    async def look(self) -> Look:
+        check, before = Check(number=0, name="follow"), self._size
+        if not self._memory.fork.exists():
+            with check.attempt():
+                await self._look(check)
+        check.conclude()
+        status: Status = "ok" if check.status == "passed" else check.status
+        if (fork := self._memory.fork).exists():
+            reason = (fork / "reason").read_text().strip()
+            status, check.reason = "forked", f"{reason} The proof is in {fork}."
+        now, new = to_iso(wall_clock()), self._size - before
+        return Look(now, status, self._size, new, check.reason, check.notes)
+
+    @property
+    def _size(self) -> int:
+        return self._followed.head.size if self._followed else 0
+
+    async def _look(self, check: Check) -> None:
+        if isinstance(self._source, Site):
+            await self._source.locate()
+        elif await self._source.find(CHECKPOINT, MAX_NOTE_BYTES) is None:
+            raise Unavailable("The folder holds no checkpoint now.")
+        if self._witnesses:
+            with check.attempt():  # a bad cosignature must not hide a fork
+                await self._witnesses.read(self._source, check)
+        followed = self._followed
+        key = Verifier.parse(followed.keys.active("log")[-1]) if followed else self._key
+        signed = await read_head(self._source, key, check)
+        if followed:
+            await self._compare(followed, signed.note)
+        if not followed or signed.head.size > self._size:
+            followed = await self._advance(signed, check)
+        elif signed.head.size < self._size:
+            raise Unavailable(
+                f"The source shows only the first {signed.head.size:,} entries: it is a stale "
+                "copy, or the log was rolled back."
+            )
+        else:
+            _verified(followed.keys, signed.note)
+        if self._witnesses:
+            for found in self._witnesses.found:
+                if found.head.size <= self._size:
+                    await self._compare(followed, found.note.decode())
+                    self._witnesses.roots[found.head.size] = found.head.root
+            self._witnesses.finish(followed.head, followed.keys, check)
+
+    async def _compare(self, followed: Followed, note: str) -> None:
+        """Raises Wrong unless one of the two trees extends the other."""
+        ours, theirs = followed.head, Checkpoint.unverified(note)
+        if not theirs.size:
+            raise Wrong("The checkpoint signs no entry.", file=CHECKPOINT)
+        if is_new := theirs.size > ours.size:
+            small, large = ours, theirs
+            hashes = TiledTree(large.size, partial(read_hash_tile, self._source))
+        else:
+            small, large, hashes = theirs, ours, self._memory.tree(ours.size)
+        root, proof = await hashes.root(small.size), await hashes.prove_consistency(small.size)
+        try:
+            tree.check_consistency(small.size, root, large.size, large.root, proof)
+        except BadProof as error:
+            if is_new:
+                raise Wrong("The tiles do not give the root that the checkpoint signs.") from None
+            raise self._memory.damaged(error) from None
+        if root != small.root:
+            _verified(followed.keys, note)  # what anyone could have written proves no fork
+            reason = (
+                f"The log signed two histories: its checkpoints of {ours.size:,} and "
+                f"{theirs.size:,} entries differ within the first {small.size:,}."
+            )
+            self._memory.keep_fork(followed.checkpoint, note, [root, *proof], reason)
+            raise Wrong(reason)
+
+    async def _advance(self, signed: SignedHead, check: Check) -> Followed:
+        """Begins at the bundle with the last known entry, which the first new one must follow."""
+        known, edge = self._size, RightEdge()
+        if self._followed:
+            keys = deepcopy(self._followed.keys)
+            edge = await self._memory.tree((known - 1) // WIDTH * WIDTH).right_edge()
+        grown = await self._memory.tree(known).right_edge()
+        async with aclosing(checked_pages(self._source, signed.head, check, edge)) as pages:
+            async for page in pages:
+                if not known and page.start == 0:
+                    keys = KeyHistory.begin(founding(page.raw[0]))
+                follow_keys(keys, page, known)
+                first, leaves = grown.size, page.leaves[grown.size - page.start :]
+                self._memory.add(first, leaves, grown.extend(leaves))
+        if grown.root() != signed.head.root:
+            raise Wrong("The new entries do not lead from the kept tree to the checkpoint's root.")
+        signed.verify(keys, check)
+        self._memory.save(followed := Followed(signed.note, keys))
+        self._followed = followed
+        return followed
+
+
+def _verified(keys: KeyHistory, note: str) -> None:
+    try:
+        keys.checkpoint(note)
+    except BadNote as error:
+        raise Wrong(f"checkpoint: {error}", file=CHECKPOINT) from None
+
+
+@asynccontextmanager
+async def open_monitor(
+    place: str, folder: Path, key: str | None = None, witnesses: Witnesses | None = None
+) -> AsyncIterator[Monitor]:
+    pinned = None if key is None else given_key(key)
+    if folder.is_file() or (folder / VKEY).exists():
+        raise UsageError(f"{folder} is not a monitor's folder. Give a new one with --state.")
+    async with httpx.AsyncClient(headers=HEADERS) as client:
+        source, memory = open_source(place, client), Memory(folder)
+        try:
+            held = filelock.FileLock(folder / "lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UsageError(f"Another monitor is using {folder}. Give another --state.") from None
+        with held:
+            followed = await memory.load()
+            if followed and pinned and not followed.keys.has(pinned.vkey):
+                raise UsageError(
+                    f"{folder} follows a log that has not had this --key. If the key is new, "
+                    "leave it out: rotations are followed. For another log, give another --state."
+                )
+            yield Monitor(source, memory, followed, pinned, witnesses)
