@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test faults lint bench bench-json lock
+.PHONY: install demo test faults lint install-check bench bench-json lock
 
 install: $(VENV)/installed
 
@@ -30,6 +30,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Installs outside the checkout, from a wheel and from the last commit, and uses the command there.
+install-check: install
+	$(BIN)/python -m tests.install_check
 
 bench: install
 	@$(BIN)/python -m benchmarks $(ARGS)
