@@ -10,7 +10,7 @@ import httpx
 
 from ledger.events.catalog import Offer
 from ledger.events.probes import L0Note
-from probers.checking.documents import parse
+from probers.checking.documents import integer, parse
 from probers.nesting import is_too_deep
 from probers.offers import read_offer, recordable, stated_amounts
 
@@ -93,7 +93,7 @@ def _decoded(headers: httpx.Headers) -> bytes:
 
 def _document(content: bytes) -> dict[str, Any]:
     try:
-        document = parse(content)
+        document = parse(content, parse_int=integer)
     except ValueError:
         return {}
     except RecursionError:

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from ledger.errors import UsageError
 from probers.catalog.listings import stated_url
-from probers.checking.documents import dig
+from probers.checking.documents import dig, integer
 from probers.nesting import MAX_NESTING
 
 MAX_FILE_BYTES = 1024**3
 _LISTS = ("items", "entries", "resources", "data")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]', re.DOTALL)
-_MAX_INT_DIGITS = 100
 
 
 class Page(NamedTuple):
@@ -34,9 +33,9 @@ def parse_page(content: bytes) -> Page:
         raise ValueError("it is empty")
     try:
         try:
-            document = json.loads(text, parse_int=_integer, strict=False)
+            document = json.loads(text, parse_int=integer, strict=False)
         except RecursionError:
-            document = json.loads(_pruned(text), parse_int=_integer, strict=False)
+            document = json.loads(_pruned(text), parse_int=integer, strict=False)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"it is not one JSON document ({error.msg}: {where})") from None
@@ -67,10 +66,6 @@ def read_file(path: Path) -> Page:
     except ValueError as error:
         raise UsageError(f"{path} is not a catalog: {error}. Nothing was changed.") from None
     return page
-
-
-def _integer(digits: str) -> int | str:
-    return int(digits) if len(digits) <= _MAX_INT_DIGITS else digits
 
 
 def _pruned(text: str) -> str:

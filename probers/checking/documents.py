@@ -29,6 +29,11 @@ def parse(content: bytes, **options: Any) -> Any:
     return json.loads(content.decode("utf-8-sig", "replace"), **options)
 
 
+def integer(digits: str) -> int | str:
+    """For `parse_int`: Python refuses a very long number, and with it the whole document."""
+    return int(digits) if len(digits) <= MAX_NUMBER_CHARS else digits
+
+
 def dig(document: Any, *steps: str) -> Any:
     """None where the way ends."""
     for step in steps:

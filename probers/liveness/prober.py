@@ -16,7 +16,7 @@ from probers.challenge import CHALLENGE_HEADER
 from probers.checking.requests import SecretUnavailable, make_request, secret_names
 from probers.liveness.requests import SAFE_METHODS, listed_request, methods_to_try
 from probers.liveness.verdicts import doubt, l0_of, not_passed, sample_of
-from probers.outbound.client import TIMEOUT_S, Fetched, Outbound
+from probers.outbound.client import TIMEOUT_S, TO_GET_STATUSES, Fetched, Outbound
 
 SAMPLES = 3
 MAX_KEPT_BYTES = 128 * 1024
@@ -72,13 +72,12 @@ class Prober:
 
     async def _samples(self, target: Target) -> tuple[Sample, ...]:
         request = listed_request(target.url, "HEAD", target.example)
-        input_known = not (target.example.missing or request.has_placeholder)
         samples = []
         for _ in range(SAMPLES):
             fetched = await self._headers_of("HEAD", request.url)
             if fetched.status == 405:
                 fetched = await self._headers_of("GET", request.url)
-            samples.append(sample_of(fetched, input_known=input_known))
+            samples.append(sample_of(fetched, target.example, placeholder=request.has_placeholder))
         return tuple(samples)
 
     async def _headers_of(self, method: str, url: str) -> Fetched:
@@ -113,6 +112,12 @@ class Prober:
             timeout_s=self.timeout_s,
         )
         l0 = l0_of(fetched, method, target.offers, input_known=not target.example.missing)
+        if (
+            target.method == "POST"
+            and l0.status == 404
+            and TO_GET_STATUSES & set(fetched.redirects)
+        ):
+            l0 = not_passed("method_unknown", method, l0.status)  # it was our GET that found none
         return l0, _kept(fetched)
 
     async def _ask_by_template(self, target: Target, spec: TemplateSpec) -> _Answer:

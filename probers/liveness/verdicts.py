@@ -1,7 +1,7 @@
 """What one answer means, as a reachability sample or as an L0 result."""
 
 from ledger.events.base import Fault
-from ledger.events.catalog import Offer
+from ledger.events.catalog import ExampleInput, Offer
 from ledger.events.probes import L0Note, L0Reason, L0Result, Sample
 from probers.challenge import parse_challenge
 from probers.outbound.client import Fetched
@@ -30,12 +30,16 @@ def not_passed(reason: L0Reason, method: str | None = None, status: int | None =
     return L0Result("unverified", reason, fault, method=method, status=status)
 
 
-def sample_of(fetched: Fetched, *, input_known: bool) -> Sample:
+def sample_of(fetched: Fetched, example: ExampleInput, *, placeholder: bool) -> Sample:
+    """A sample sends no body, and sends a placeholder as it stands: what that earns is ours."""
     if fetched.error:
         return Sample(error=fetched.error, fault=fault_of(fetched.error))
     if fetched.status in ALIVE_STATUSES:
         return Sample(fetched.status, fetched.latency_us)
-    ours = not input_known and fetched.status in _INPUT_STATUSES
+    if fetched.status in _INPUT_STATUSES:
+        ours = placeholder or bool(example.missing) or example.body not in (None, "", "{}")
+    else:
+        ours = placeholder and fetched.status == 500
     return Sample(fetched.status, fetched.latency_us, fault="prober" if ours else "seller")
 
 

@@ -21,7 +21,8 @@ TIMEOUT_S = 8.0
 MAX_BODY_BYTES = 256 * 1024
 MAX_PAID_BODY_BYTES = 8 * 1024 * 1024
 MAX_REDIRECTS = 5
-_REDIRECT_STATUSES = frozenset({301, 302, 303, 307, 308})
+TO_GET_STATUSES = frozenset({301, 302, 303})
+_REDIRECT_STATUSES = TO_GET_STATUSES | {307, 308}
 _SELLER_PATIENCE_S = 2  # a server may hang up on a client that stalls for longer
 _CACHED_URLS = 2048
 _MAX_PORT = 65_535
@@ -63,7 +64,7 @@ class _Hop:
         self.url = _parse_url(location, self.url)
         if _origin(self.url) != origin:
             self.secret_headers = {}
-        if status in (301, 302, 303) and self.method != "HEAD":
+        if status in TO_GET_STATUSES and self.method != "HEAD":
             self.method, self.body = "GET", None
             self.headers.pop("Content-Type", None)
 

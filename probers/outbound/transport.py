@@ -6,12 +6,13 @@ import ssl
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from ipaddress import ip_address
 
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.client_proto import ResponseHandler
 from httpx_aiohttp import AiohttpTransport
 
 from probers.outbound.addresses import Guard, UnsafeTarget
@@ -58,6 +59,21 @@ class _GuardedResolver(AbstractResolver):
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
+class _HeadersFirst(ResponseHandler):
+    """aiohttp drops a whole answer if stray bytes arrive with it, such as a body after HEAD."""
+
+    _past_headers = False
+
+    def data_received(self, data: bytes) -> None:
+        if not self._past_headers:
+            headers, gap, data = data.partition(b"\r\n\r\n")
+            self._past_headers = bool(gap)
+            super().data_received(headers + gap)
+            if not data:
+                return
+        super().data_received(data)
+
+
 async def _without_retry(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
@@ -85,6 +101,7 @@ async def open_transport(
     connector = aiohttp.TCPConnector(
         limit=0, force_close=True, resolver=resolver, ssl=tls, ttl_dns_cache=_DNS_CACHE_S
     )
+    connector._factory = partial(_HeadersFirst, loop=asyncio.get_running_loop())  # no public way
     try:
         async with aiohttp.ClientSession(
             connector=connector,

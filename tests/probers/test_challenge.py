@@ -77,3 +77,9 @@ def test_a_damaged_offer_never_hides_a_good_one(damage, version):
         {"x402Version": version, "accepts": [TERMS.offer() | damage, TERMS.offer()]}
     )
     assert in_body(TERMS.challenge()).offers[0] in challenge.offers
+
+
+def test_a_number_too_long_for_python_does_not_spoil_the_offers():
+    offer = {"scheme": "exact", "network": "x", "asset": "a", "payTo": "b", "amount": 7}
+    body = f'{{"trace":{"9" * 5000},"accepts":[{json.dumps(offer)}]}}'
+    assert [o.amount for o in parse_challenge({}, body.encode()).offers] == ["7"]

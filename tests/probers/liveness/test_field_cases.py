@@ -8,6 +8,8 @@ from ledger.events.catalog import ExampleInput
 from ledger.events.templates import TemplateAdded, TemplateSpec
 from probelog.jobs import probe as job
 from probers.liveness.requests import listed_request
+from probers.liveness.verdicts import sample_of
+from probers.outbound.client import Fetched
 from sandbox import behaviours as act
 from sandbox.cases import PRIVATE_PATH, field_cases
 from sandbox.terms import Terms
@@ -166,3 +168,31 @@ async def test_a_template_supplies_what_the_listing_lacks_and_its_secret_is_not_
         with_secret, without = [probe.l0 for probe in await watched.probes()]
     assert (with_secret.verdict, with_secret.method, with_secret.response) == ("pass", "PUT", None)
     assert without.reason == "unsafe_method"
+
+
+@pytest.mark.parametrize(
+    ("example", "placeholder", "status", "fault"),
+    [
+        (ExampleInput(), True, 500, "prober"),
+        (ExampleInput(), True, 503, "seller"),
+        (ExampleInput(body='{"city":"Berlin"}'), False, 400, "prober"),
+        (ExampleInput(body='{"city":"Berlin"}'), False, 500, "seller"),
+        (ExampleInput(missing=("city",)), False, 422, "prober"),
+        (ExampleInput(body="{}"), False, 400, "seller"),
+    ],
+)
+def test_a_sample_refused_for_input_that_it_lacked_is_ours(example, placeholder, status, fault):
+    assert sample_of(Fetched("", status), example, placeholder=placeholder).fault == fault
+
+
+async def test_a_post_route_is_not_failed_for_the_get_that_a_redirect_made(tmp_path, clock):
+    async def post_only(request):
+        return web.Response(status=402 if request.method == "POST" else 404)
+
+    async def found(request):
+        return web.Response(status=302, headers={"Location": "https://a.test/new"})
+
+    moved = seller("https://a.test/old", found, method="POST")
+    async with watching(tmp_path, clock, moved, seller("https://a.test/new", post_only)) as w:
+        [probe] = (await job.probe_urls(w.deployment, [moved.url])).results
+    assert (probe.l0.reason, probe.l0.fault, probe.l0.status) == ("method_unknown", "prober", 404)

@@ -197,3 +197,19 @@ async def test_a_host_gets_two_requests_at_once_and_ten_a_second():
     await seconds_for_six(slow, 10_000)
     assert most == 2
     assert await seconds_for_six(http(402), 10) >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("method", "answer", "status", "body"),
+    [
+        ("HEAD", http(402, body=b'{"accepts":[]}'), 402, b""),
+        ("HEAD", http(402, "Connection: close\r\n", b"{}"), 402, b""),
+        ("HEAD", b"HTTP/1.1 402 X\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 402, b""),
+        ("GET", http(204, body=b"{}"), 204, b""),
+        ("GET", http(402, body=b"{}") + b"<!-- debug -->", 402, b"{}"),
+    ],
+)
+async def test_stray_bytes_after_a_complete_answer_fail_nobody(method, answer, status, body):
+    async with server(answer) as (port, _), outbound() as client:
+        fetched = await client.fetch(method, f"http://127.0.0.1:{port}/")
+    assert (fetched.error, fetched.status, fetched.body) == (None, status, body)
