@@ -1,4 +1,4 @@
-"""Made-up sellers that ask for payment and take none. None hangs, so that a simulated day stays short."""
+"""Made-up sellers that ask for payment and take none. None hangs, so simulated days stay short."""
 
 import sys
 from collections.abc import Container

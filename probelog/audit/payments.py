@@ -91,7 +91,8 @@ class PaymentAudit:
                 self._authorized(entry, event)
             case PaymentSettled() | PaymentExpired():
                 changed = self._db.execute(
-                    "UPDATE purchases SET fate = ?, seq = ?, at = ? WHERE nonce = ? AND fate ISNULL",
+                    "UPDATE purchases SET fate = ?, seq = ?, at = ?"
+                    " WHERE nonce = ? AND fate ISNULL",
                     (msgspec.json.encode(event), entry.seq, entry.at, event.nonce.lower()),
                 )
                 if not changed.rowcount:
