@@ -31,6 +31,7 @@ COMMANDS = {
     "status": "Report health.",
     "export": "Write or update a static copy of the log.",
     "audit": "Check a log and recompute what it publishes, trusting nothing.",
+    "verify": "Check that one saved entry is in a log, offline.",
     "rebuild": "Replay the projections from entry 0.",
     "migrate": "Move a deployment from SQLite to PostgreSQL.",
     "exclude": "Stop probing a host whose owner asked.",

@@ -9,6 +9,7 @@ import msgspec
 from anchoring.settings import AnchoringSettings, WitnessingSettings
 from api.accountability.settings import KeylessSettings
 from api.accounts.settings import AccountSettings
+from api.pages.settings import SiteSettings
 from api.selling.settings import SellingSettings
 from api.settings import ApiSettings
 from ledger.config import Section
@@ -36,6 +37,7 @@ class Settings(Section, frozen=True):
     anchoring: AnchoringSettings = AnchoringSettings()
     witnessing: WitnessingSettings = WitnessingSettings()
     api: ApiSettings = ApiSettings()
+    site: SiteSettings = SiteSettings()
     chain: ChainSettings = ChainSettings()
     buying: BuyingSettings = BuyingSettings()
     judge: JudgeSettings = JudgeSettings()

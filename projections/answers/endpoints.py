@@ -113,8 +113,7 @@ async def endpoint_list(
     """In the order of their ids, which new evidence never changes."""
     tests = [("key > ?", clean(cursor or "", 64)), *word_tests(q)]
     if network:
-        wanted = normalise_network(clean(network, MAX_QUERY_CHARS))
-        tests.append(("networks LIKE ? ESCAPE '!'", _containing(f"\n{wanted}\n")))
+        tests.append(network_test(network))
     if verdict:
         tests.append(("verdict = ?", verdict))
     if tier:
@@ -136,6 +135,11 @@ def word_tests(q: str | None) -> list[tuple[str, str]]:
     """For each word of a search, a condition on the endpoints' table and its parameter."""
     words = clean(q or "", MAX_QUERY_CHARS).lower().split()[:MAX_QUERY_WORDS]
     return [("words LIKE ? ESCAPE '!'", _containing(word)) for word in words]
+
+
+def network_test(network: str) -> tuple[str, str]:
+    wanted = normalise_network(clean(network, MAX_QUERY_CHARS))
+    return "networks LIKE ? ESCAPE '!'", _containing(f"\n{wanted}\n")
 
 
 def _containing(text: str) -> str:

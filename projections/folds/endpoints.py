@@ -231,6 +231,7 @@ class EndpointColumns(Columns, frozen=True):
     verdict: str
     reason: str | None
     ranking: str | None  # sorts best first; null for the unranked
+    standing: str  # sorts by composite, then as `ranking` does, with the unranked last
     probed_at: int | None
     swept_at: int | None
     retry_at: int | None
@@ -251,6 +252,8 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
     sampled, l0 = endpoint.sampled(as_of), published_l0(endpoint.probes)
     score, scores = liveness_of(sampled), endpoint.quality(as_of)
     until = sampled[0].at + live.WINDOW_MS if sampled else NEVER
+    ranking = _ranking(score, url) if score and endpoint.listed else None
+    composite = scores.composite_tenths
     return EndpointColumns(
         until=min(until, _next_ageing(endpoint, as_of)) if endpoint.purchases else until,
         url=url,
@@ -263,7 +266,8 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         capability=endpoint.capability,
         verdict=l0.verdict,
         reason=l0.basis.reason if l0.basis else None,
-        ranking=_ranking(score, url) if score and endpoint.listed else None,
+        ranking=ranking,
+        standing=f"{1001 if composite is None else 1000 - composite:04}{ranking or 'z'}",
         probed_at=endpoint.probes[-1].at if endpoint.probes else None,
         swept_at=endpoint.swept_at,
         retry_at=l0.retry_at,
@@ -272,7 +276,7 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         has_counted=int(endpoint.has_counted),
         tier=scores.tier,
         attempts=scores.attempts,
-        composite_tenths=scores.composite_tenths,
+        composite_tenths=composite,
         trend_tenths=scores.trend_tenths,
         grades=tally(endpoint.grades, as_of) if endpoint.grades else None,
     )
@@ -300,6 +304,6 @@ ENDPOINTS = Fold(
     apply=_apply,
     columns=EndpointColumns,
     derive=_derive,
-    indexes=("route", "template", "ranking", "bought"),
+    indexes=("route", "template", "ranking", "standing, key", "bought"),
     history=True,
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from ledger.days import day_of
 from ledger.entries import Entry
 from ledger.events.base import Value
 from ledger.events.evaluations import PurchaseEvaluated
@@ -96,6 +97,8 @@ class PurchaseColumns(Columns, frozen=True):
     recent: int  # within the scoring window
     network: str
     outcome: str  # or "retracted"
+    day: str
+    tx_hash: str | None
 
 
 def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
@@ -107,6 +110,8 @@ def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
         recent=int(recent),
         network=purchase.network,
         outcome="retracted" if purchase.retracted else purchase.outcome,
+        day=day_of(purchase.at),
+        tx_hash=purchase.tx_hash and purchase.tx_hash.lower(),
     )
 
 
@@ -119,5 +124,5 @@ PURCHASES = Fold(
     apply=_apply,
     columns=PurchaseColumns,
     derive=_derive,
-    indexes=("seq", "recent, network, outcome"),
+    indexes=("seq", "recent, network, outcome", "tx_hash"),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ledger.entries import Entry
 from ledger.events.base import Value
 from ledger.events.routes import PaymentRouted
-from projections.folds.base import Fold
+from projections.folds.base import NEVER, Columns, Fold
 
 
 class Routed(Value, frozen=True):
@@ -27,4 +27,19 @@ def _apply(before: Routed | None, entry: Entry, _: str) -> Routed | None:
     return before or routed(entry)
 
 
-ROUTED = Fold("routed", 1, Routed, (PaymentRouted,), _keys, _apply)
+class RoutedColumns(Columns, frozen=True):
+    seq: int
+    tx_hash: str
+
+
+ROUTED = Fold(
+    name="routed",
+    version=1,
+    state=Routed,
+    events=(PaymentRouted,),
+    keys=_keys,
+    apply=_apply,
+    columns=RoutedColumns,
+    derive=lambda one, _: RoutedColumns(NEVER, one.seq, one.payment.tx_hash.lower()),
+    indexes=("tx_hash",),
+)

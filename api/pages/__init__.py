@@ -1,0 +1,1 @@
+"""The public site: the answers of the API, rendered as pages."""

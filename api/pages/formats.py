@@ -1,0 +1,107 @@
+"""How values are printed. All but `ticked` return plain text, which templates escape."""
+
+import re
+import shlex
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+from urllib.parse import urlencode
+
+from markupsafe import Markup, escape
+
+from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS, to_iso
+from ledger.events.base import Event
+from ledger.text import clean
+from projections.answers.endpoints import l0_answer
+from projections.rules.networks import BASE, BASE_USDC, is_evm_address, network_name
+from projections.rules.rounding import points
+from projections.rules.urls import endpoint_id
+
+NOT_MEASURED = "–"
+USDC_DECIMALS = 6
+
+
+def link(path: str, **query: object) -> str:
+    """A path of ours, with those of the parameters that have a value."""
+    given = urlencode({k: v for k, v in query.items() if v is not None and v != ""}, safe=",")
+    return f"{path}?{given}" if given else path
+
+
+def number(value: float | None, unit: str = "") -> str:
+    return NOT_MEASURED if value is None else f"{value:,}{unit}"
+
+
+def count(value: int, one: str, many: str = "") -> str:
+    return f"{value:,} {one if value == 1 else many or one + 's'}"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to all or none what is not."""
+    if share is None:
+        return NOT_MEASURED
+    places = 2 if 0 < share < 0.001 or 0.999 < share < 1 else 1
+    return f"{100 * share:.{places}f}".removesuffix(".0") + "%"
+
+
+def signed(value: float | None) -> str:
+    return NOT_MEASURED if value is None else f"{value:+.1f}".replace("-", "−") if value else "0.0"
+
+
+def moment(at: int | str) -> str:
+    """Of Unix milliseconds or ISO 8601, in UTC."""
+    return (at if isinstance(at, str) else to_iso(at))[:16].replace("T", " ")
+
+
+def span(ms: int) -> str:
+    if ms > 2 * DAY_MS:
+        return count(ms // DAY_MS, "day")
+    return count(ms // HOUR_MS, "hour") if ms >= HOUR_MS else count(ms // MINUTE_MS, "minute")
+
+
+def usdc(atomic: int | str) -> str:
+    return f"{Decimal(atomic).scaleb(-USDC_DECIMALS).normalize():,f} USDC"
+
+
+def is_usdc(terms: Any) -> bool:
+    """Of an offer or a purchase. We know no other token's decimals."""
+    return bool(terms.network == BASE and terms.asset.lower() == BASE_USDC)
+
+
+def price(terms: Any) -> str:
+    return usdc(terms.amount) if is_usdc(terms) else f"{int(terms.amount):,} units"
+
+
+def short(text: str, keep: int = 8) -> str:
+    return text if len(text) <= 2 * keep else f"{text[:keep]}…{text[-(keep // 2) :]}"
+
+
+def web_link(text: str | None) -> str | None:
+    return text if text and re.fullmatch(r"https?://[^\s/]\S*", text, re.IGNORECASE) else None
+
+
+def ticked(text: str) -> Markup:
+    """What stands between backticks becomes code. All of it is escaped first."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def xml_text(text: str) -> str:
+    """XML 1.0 has no way to write these characters."""
+    return re.sub("[\ufffe\uffff]", " ", clean(text, len(text)))
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    **{f.__name__: f for f in (number, count, percent, signed, moment, span, usdc, price, short)},
+    "web_link": web_link,
+    "xml_text": xml_text,
+    "l0": l0_answer,
+    "points": points,
+    "ticked": ticked,
+    "iso": to_iso,
+    "chain": network_name,
+    "endpoint_id": endpoint_id,
+    "is_wallet": is_evm_address,
+    "shell": shlex.quote,
+    "type_name": lambda event: event.type_name() if isinstance(event, Event) else "",
+    "bare": lambda url: url.removeprefix("https://"),
+    "spaced": lambda code: code.replace("_", " "),
+}

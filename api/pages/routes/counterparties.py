@@ -1,0 +1,97 @@
+"""Payees and agents. These pages read the ledger alone, and score nobody."""
+
+from typing import NamedTuple
+
+from litestar import get
+from litestar.params import FromPath
+from litestar.response import Redirect
+
+from api.accountability.agents import agent_named
+from api.accountability.desk import Desk
+from api.accountability.passports import LastScore, identity_of, last_score, standing_claim
+from api.caching import BRIEFLY
+from api.context import Injected
+from api.errors import AnyRequest
+from api.identifiers import network_of, wallet_address
+from api.pages.site import Page, Site
+from api.parameters import Text
+from ledger.events.verdicts import VerdictIssued
+from ledger.events.wallets import Subject
+from projections.answers.blocklist import listing_of
+from projections.answers.stamp import stamp
+from projections.folds.purchases import PURCHASES
+from projections.folds.verdicts import VERDICTS, subject_key
+from projections.folds.wallet_payments import NONCES_BY_PAYEE, key_on
+from projections.store.view import View
+
+PURCHASES_SHOWN = 15
+VERDICTS_SHOWN = 10
+
+
+class Record(NamedTuple):
+    score: LastScore
+    verdict: VerdictIssued
+    earlier: list[int]
+
+
+async def _record(view: View, subject: Subject) -> Record | None:
+    key = subject_key(subject)
+    if (last := await view.get(VERDICTS, key)) is None:
+        return None
+    earlier = await view.history(VERDICTS, key, before=last.seq, limit=VERDICTS_SHOWN, newest=True)
+    return Record(await last_score(view, last), last.verdict, earlier)
+
+
+@get("/payee", cache_control=BRIEFLY)
+async def find_payee(
+    request: AnyRequest, site: Injected[Site], wallet: Text = None
+) -> Page | Redirect:
+    if wallet:
+        return Redirect(f"/payee/{wallet_address(wallet)}")
+    return site.page(request, "payees.html")
+
+
+@get("/payee/{address:str}", cache_control=BRIEFLY)
+async def payee(
+    request: AnyRequest,
+    desk: Injected[Desk],
+    site: Injected[Site],
+    address: FromPath[str],
+    chain: Text = None,
+) -> Page:
+    wallet, network = wallet_address(address), network_of(chain, desk.observers)
+    async with desk.projections.view() as view:
+        claimed = await standing_claim(view, wallet)
+        nonces = await view.get(NONCES_BY_PAYEE, key_on(network, wallet)) or ()
+        values = {
+            "as_payee": await _record(view, Subject("payee", network, wallet)),
+            "as_payer": await _record(view, Subject("wallet", network, wallet)),
+            "listing": await listing_of(view, wallet),
+            "bought": (await view.get_many(PURCHASES, nonces[::-1][:PURCHASES_SHOWN])).values(),
+            "stamp": stamp(view),
+        }
+    identity = await identity_of(desk, claimed) if claimed else None
+    return site.page(
+        request, "payee.html", 200, wallet=wallet, network=network, identity=identity, **values
+    )
+
+
+@get("/agent/{id:str}", cache_control=BRIEFLY)
+async def agent(
+    request: AnyRequest,
+    desk: Injected[Desk],
+    site: Injected[Site],
+    id: FromPath[str],
+    chain: Text = None,
+) -> Page:
+    named = agent_named(desk, id, chain)
+    async with desk.projections.view() as view:
+        claimed, stamped = await standing_claim(view, named), stamp(view)
+        record = await _record(view, Subject("agent", *named))
+    identity = await identity_of(desk, claimed) if claimed else None
+    return site.page(
+        request, "agent.html", agent=named, record=record, identity=identity, stamp=stamped
+    )
+
+
+HANDLERS = [find_payee, payee, agent]

@@ -1,0 +1,168 @@
+"""The observatory, the leaderboard and one endpoint's page."""
+
+from collections import Counter
+from typing import Annotated, Literal
+
+from litestar import get
+from litestar.di import Provide
+from litestar.params import FromPath, FromQuery, QueryParameter
+from msgspec.structs import asdict
+
+from api.caching import BRIEFLY
+from api.context import Context, Injected
+from api.errors import AnyRequest, not_found
+from api.pages import charts
+from api.pages.formats import USDC_DECIMALS, is_usdc, link
+from api.pages.site import Page, Site
+from api.pages.standings import claimed_standings
+from api.pages.wording import PROBES
+from api.parameters import MAX_SEQ, Text
+from ledger.entries import decode_entry
+from ledger.events.probes import L0Verdict
+from ledger.text import clean
+from projections.answers.daily import EndpointDay, endpoint_days
+from projections.answers.decisions import decision_for
+from projections.answers.directory import MAX_COUNTED, Listed, Order, Selection, browse
+from projections.answers.endpoints import endpoint_answer
+from projections.answers.quality import quality_of
+from projections.answers.stamp import stamp
+from projections.folds.claims import DISPUTES
+from projections.folds.endpoints import ENDPOINTS
+from projections.rules import quality
+from projections.rules.decision import Quote
+from projections.rules.networks import normalise_network
+from projections.rules.urls import MAX_URL_CHARS
+
+MAX_HISTORY_ENTRIES = 4000
+PURCHASES_SHOWN = 20
+
+After = Annotated[str | None, QueryParameter(max_length=2 * MAX_URL_CHARS)]
+Before = Annotated[int, QueryParameter(ge=0, le=MAX_SEQ)]
+
+
+def _selection(
+    q: Text = None,
+    network: Text = None,
+    verdict: FromQuery[L0Verdict | None] = None,
+    reason: Text = None,
+    tier: FromQuery[quality.Tier | None] = None,
+    sampled: FromQuery[bool | None] = None,
+    show: FromQuery[Listed] = "listed",
+    sort: FromQuery[Order] = "score",
+) -> Selection:
+    network = network and normalise_network(network)
+    return Selection(q, network, verdict, reason, tier, sampled, show, sort)
+
+
+@get(
+    ["/observatory", "/leaderboard"],
+    cache_control=BRIEFLY,
+    dependencies={"selection": Provide(_selection, sync_to_thread=False)},
+)
+async def endpoints(
+    request: AnyRequest,
+    context: Injected[Context],
+    site: Injected[Site],
+    selection: Injected[Selection],
+    cursor: After = None,
+    start: Before = 0,
+) -> Page:
+    """The two differ in their columns. `start` only numbers the rows."""
+    async with context.projections.view() as view:
+        found = await browse(view, selection, cursor and clean(cursor, len(cursor)))
+        state, stamped, as_of = await site.state(view), stamp(view), view.as_of
+    default = asdict(Selection())
+    return site.page(
+        request,
+        "leaderboard.html" if "leaderboard" in request.scope["path"] else "observatory.html",
+        stamp=stamped,
+        state=state,
+        found=found,
+        max_counted=MAX_COUNTED,
+        selection=selection,
+        query={name: value for name, value in asdict(selection).items() if value != default[name]},
+        start=start if cursor else 0,
+        as_of=as_of,
+    )
+
+
+@get("/leaderboard/{kind:str}", cache_control=BRIEFLY)
+async def claimed(
+    request: AnyRequest,
+    context: Injected[Context],
+    site: Injected[Site],
+    kind: FromPath[str],
+    q: Text = None,
+    sort: FromQuery[Literal["score", "newest"]] = "score",
+    start: Before = 0,
+) -> Page:
+    if kind not in ("payees", "agents"):
+        raise not_found("The leaderboard has endpoints, payees and agents.")
+    standings = await claimed_standings(context, kind == "agents", q or "", sort, start)
+    return site.page(
+        request, "claimed.html", kind=kind, q=q, sort=sort, start=start, **standings._asdict()
+    )
+
+
+@get("/observatory/e/{id:str}", cache_control=BRIEFLY)
+async def endpoint(
+    request: AnyRequest,
+    context: Injected[Context],
+    site: Injected[Site],
+    id: FromPath[str],
+    before: Before = MAX_SEQ,
+) -> Page:
+    key = clean(id, 64).lower()
+    async with context.projections.view() as view:
+        state, answer = await view.get(ENDPOINTS, key), await endpoint_answer(view, key)
+        if state is None or answer is None:
+            raise not_found("No endpoint has this id. Search for it by its URL.")
+        decision, scores = await decision_for(view, state, Quote()), quality_of(view, state)
+        seqs = await view.history(ENDPOINTS, key, limit=MAX_HISTORY_ENTRIES, newest=True)
+        disputes = await view.select(
+            f"SELECT key, answered FROM {view.table(DISPUTES)} WHERE endpoint = ?"
+            " ORDER BY key DESC LIMIT 10",
+            (state.url,),
+        )
+    entries = [decode_entry(raw) for raw in await context.ledger.pick_raw(seqs[::-1])]
+    days = endpoint_days(entries, scores.ts, whole=len(seqs) < MAX_HISTORY_ENTRIES)
+    earlier = [purchase for purchase in reversed(state.purchases) if purchase.seq < before]
+    return site.page(
+        request,
+        "endpoint.html",
+        stamp=answer,
+        endpoint=answer,
+        decision=decision,
+        scores=scores,
+        rules=quality,
+        outcomes=Counter(purchase.outcome for purchase in state.quality(scores.ts).counted),
+        purchases=earlier[:PURCHASES_SHOWN],
+        more_purchases=len(earlier) > PURCHASES_SHOWN,
+        corrections=sorted({c for e in entries if (c := getattr(e.event, "correction", None))}),
+        disputes=[(int(key), answered) for key, answered in disputes],
+        days=days,
+        charts=_charts(key, days),
+    )
+
+
+def _charts(key: str, days: dict[str, EndpointDay]) -> dict[str, charts.Chart]:
+    def probes_on(day: str) -> str:
+        return link("/ledger", endpoint=key, type=PROBES, day=day)
+
+    def price(of_day: EndpointDay) -> float | None:
+        amounts = [int(offer.amount) for offer in of_day.offers if is_usdc(offer)]
+        return min(amounts) / 10**USDC_DECIMALS if amounts else None
+
+    return {
+        "latency": charts.line({day: d.p50_ms for day, d in days.items()}, " ms", probes_on),
+        "price": charts.line({day: price(d) for day, d in days.items()}, " USDC", probes_on),
+        "score": charts.line(
+            {day: d.composite for day, d in days.items()},
+            "",
+            lambda day: link("/ledger", endpoint=key, day=day),
+            top=100,
+        ),
+    }
+
+
+HANDLERS = [endpoints, claimed, endpoint]

@@ -1,0 +1,106 @@
+"""Signing up, claiming and disputing. A refused form comes back with all that was typed."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+from urllib.parse import parse_qsl
+
+from litestar import get, route
+from litestar.params import FromPath
+
+from api.accountability.agents import agent_named
+from api.accountability.claims import SignedClaim, accept_claim, claim_to_sign
+from api.accountability.desk import Desk
+from api.accountability.dispute_records import dispute_record
+from api.accountability.disputes import DisputeForm, dispute_to_sign, open_dispute
+from api.accounts.signup import sign_up
+from api.accounts.store import Accounts
+from api.context import Injected
+from api.edge.front import CLIENT
+from api.errors import AnyRequest, ApiError, invalid_request
+from api.identifiers import wallet_address
+from api.pages.site import Page, Site
+
+Form: TypeAlias = defaultdict[str, str]
+Result: TypeAlias = dict[str, object]
+
+
+async def _form_page(
+    request: AnyRequest,
+    site: Site,
+    template: str,
+    submit: Callable[[Form], Awaitable[Result]],
+    **values: object,
+) -> Page:
+    """A GET only fills the fields from its query. The template gets `done`, or else `to_sign`."""
+    posted = request.method == "POST"
+    sent = await request.body() if posted else request.scope["query_string"]
+    form: Form = defaultdict(str, parse_qsl(sent.decode(errors="replace")))
+    status, result = 200, dict[str, object](error=None, done=None, to_sign=None)
+    try:
+        result |= await submit(form) if posted else {}
+    except ApiError as error:
+        status, result["error"] = error.status, error
+    return site.page(request, template, status, form=form, **result, **values)
+
+
+def _signature(form: Form) -> str:
+    if not form["signature"].strip():
+        raise invalid_request("signature: sign the message with your wallet, and paste the result.")
+    return form["signature"]
+
+
+@route("/signup", http_method=["GET", "POST"])
+async def signup(request: AnyRequest, site: Injected[Site], accounts: Injected[Accounts]) -> Page:
+    async def submit(form: Form) -> Result:
+        client = str(request.scope.get(CLIENT))
+        return {"done": await sign_up(accounts, client, name=form["name"], email=form["email"])}
+
+    return await _form_page(request, site, "signup.html", submit, settings=accounts.settings)
+
+
+@route("/claim", http_method=["GET", "POST"])
+async def claim(request: AnyRequest, site: Injected[Site], desk: Injected[Desk]) -> Page:
+    async def submit(form: Form) -> Result:
+        name, url = form["name"], form["url"] or None
+        subject = (
+            agent_named(desk, form["agentId"], form["chain"])
+            if form["agentId"]
+            else wallet_address(form["wallet"])
+        )
+        if not form["issued"]:
+            return {"to_sign": claim_to_sign(desk, subject, name, url)}
+        signed = SignedClaim(name=name, url=url, issued=form["issued"], signature=_signature(form))
+        return {"done": await accept_claim(desk, subject, signed)}
+
+    return await _form_page(request, site, "claim.html", submit)
+
+
+@route("/dispute", http_method=["GET", "POST"])
+async def dispute(request: AnyRequest, site: Injected[Site], desk: Injected[Desk]) -> Page:
+    async def submit(form: Form) -> Result:
+        filled = DisputeForm(
+            reason=form["reason"],
+            url=form["url"].strip(),
+            agent_id=form["agentId"].strip(),
+            chain=form["chain"],
+            wallet=form["wallet"].strip(),
+            contact=form["contact"],
+            issued=form["issued"],
+            signature=_signature(form) if form["issued"] else None,
+        )
+        if form["action"] == "sign":
+            return {"to_sign": await dispute_to_sign(desk, filled)}
+        return {"done": await open_dispute(desk, filled)}
+
+    return await _form_page(request, site, "dispute.html", submit)
+
+
+@get("/dispute/{id:str}")
+async def dispute_status(
+    request: AnyRequest, site: Injected[Site], desk: Injected[Desk], id: FromPath[str]
+) -> Page:
+    return site.page(request, "dispute_status.html", dispute=await dispute_record(desk, id))
+
+
+HANDLERS = [signup, claim, dispute, dispute_status]

@@ -1,0 +1,114 @@
+"""The way down: lists of entries, one entry with its proof, and the sealed days."""
+
+from datetime import date
+from typing import Any
+
+import msgspec
+from litestar import get
+from litestar.params import FromPath, FromQuery
+
+from api.accountability.fields import seq_in
+from api.caching import BRIEFLY
+from api.context import Context, Injected
+from api.errors import AnyRequest, not_found
+from api.pages.entry_lists import entry_list
+from api.pages.site import Page, Site
+from api.parameters import SeqCursor, Text
+from ledger.blobs import Blob
+from ledger.entries import decode_entry
+from ledger.events import EVENT_TYPES
+from ledger.events.payments import PurchaseEvent
+from projections.answers.corrections import corrections_of
+from projections.answers.digests import digest_answer
+from projections.answers.stamp import stamp
+from projections.folds.digests import DIGESTS
+from projections.folds.purchases import PURCHASES
+
+DIGESTS_SHOWN = 60
+_BLOB_FIELDS = ("raw", "response", "statement", "answer", "declaration", "body")
+
+
+@get("/ledger", cache_control=BRIEFLY)
+async def entries(
+    request: AnyRequest,
+    context: Injected[Context],
+    site: Injected[Site],
+    type: Text = None,
+    endpoint: Text = None,
+    day: FromQuery[date | None] = None,
+    before: SeqCursor = None,
+) -> Page:
+    found = await entry_list(context, type, endpoint, day, before)
+    return site.page(
+        request,
+        "ledger.html",
+        query={"type": type, "endpoint": endpoint, "day": day},
+        types=sorted(EVENT_TYPES),
+        **found._asdict(),
+    )
+
+
+@get("/ledger/{seq:str}")
+async def entry(
+    request: AnyRequest, context: Injected[Context], site: Injected[Site], seq: FromPath[str]
+) -> Page:
+    number, size = seq_in(seq), await context.ledger.size()
+    if number is None or number >= size:
+        raise not_found(f"The ledger has no such entry. Its entries run from 0 to {size - 1:,}.")
+    [raw] = await context.ledger.pick_raw([number])
+    event = (decoded := decode_entry(raw)).event
+    async with context.projections.view() as view:
+        first = await view.select(
+            f"SELECT key FROM {view.table(DIGESTS)} WHERE size > ? ORDER BY key LIMIT 1", (number,)
+        )
+        sealed = await view.get(DIGESTS, first[0][0]) if first else None
+        bought = (
+            await view.get(PURCHASES, event.nonce) if isinstance(event, PurchaseEvent) else None
+        )
+        marks = (await corrections_of(view, [number])).get(number, ())
+    fields = msgspec.json.decode(raw)["event"]
+    return site.page(
+        request,
+        "entry.html",
+        entry=decoded,
+        raw=raw.decode(),
+        pretty=msgspec.json.format(raw).decode(),
+        size=size,
+        sealed=sealed,
+        digest=digest_answer(sealed) if sealed else None,
+        proof=await context.notary.prove(number, sealed.seal.checkpoint if sealed else None),
+        bought=bought,
+        marks=marks,
+        blobs=await _public_blobs(context, fields | fields.get("l0", {})),
+    )
+
+
+async def _public_blobs(context: Context, fields: dict[str, Any]) -> dict[str, str]:
+    named = {name: fields[name] for name in _BLOB_FIELDS if len(str(fields.get(name))) == 64}
+    found = {name: await context.ledger.blob(digest) for name, digest in named.items()}
+    return {n: b.digest for n, b in found.items() if isinstance(b, Blob) and not b.private}
+
+
+@get("/digests", cache_control=BRIEFLY)
+async def digests(
+    request: AnyRequest,
+    context: Injected[Context],
+    site: Injected[Site],
+    before: FromQuery[date] = date.max,
+) -> Page:
+    async with context.projections.view() as view:
+        found = await view.scan(
+            DIGESTS, before=before.isoformat(), limit=DIGESTS_SHOWN + 1, descending=True
+        )
+        stamped = stamp(view)
+    days = [(digest_answer(day), day.seal.counts) for day in found.values()]
+    return site.page(
+        request,
+        "digests.html",
+        stamp=stamped,
+        days=days[:DIGESTS_SHOWN],
+        more=len(days) > DIGESTS_SHOWN,
+    )
+
+
+HANDLERS = [entries, entry, digests]

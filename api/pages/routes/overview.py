@@ -1,0 +1,143 @@
+"""The front page, its search box, and the figures of the whole catalog."""
+
+import re
+from typing import get_args
+
+from litestar import get
+from litestar.params import FromQuery
+from litestar.response import Redirect
+
+from api.caching import BRIEFLY
+from api.context import Context, Injected
+from api.errors import AnyRequest, invalid_request, not_found
+from api.pages import charts
+from api.pages.formats import link
+from api.pages.site import Page, Site
+from api.pages.wording import CHANGES_OF_LISTING, PROBES, PURCHASES
+from ledger.days import day_of
+from ledger.entries import decode_entry
+from ledger.text import clean
+from projections.answers.daily import Activity, activity
+from projections.answers.directory import Selection, browse
+from projections.answers.lookup import find_endpoint
+from projections.answers.transactions import entry_of_transaction
+from projections.folds.digests import DIGESTS, SealedDay
+from projections.folds.endpoints import ENDPOINTS
+from projections.rules.l1 import Outcome
+from projections.rules.networks import is_evm_address
+from projections.rules.urls import MAX_URL_CHARS, BadUrl, endpoint_id
+from projections.store.view import View
+
+FRONT_ROWS = 6
+_OUTCOMES = sorted((*get_args(Outcome), "retracted"), key=lambda kind: kind != "delivered")
+
+
+@get("/", cache_control=BRIEFLY)
+async def front(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
+    async with context.projections.view() as view:
+        state, days = await site.state(view), await activity(view)
+        best = await browse(view, Selection(), limit=FRONT_ROWS)
+        anchor, as_of = await _latest_anchor(view), view.as_of
+    today = day_of(as_of)
+    newest = await context.ledger.read_raw(0, state.ledger_size, limit=FRONT_ROWS, newest=True)
+    return site.page(
+        request,
+        "front.html",
+        stamp=state,
+        state=state,
+        today=today,
+        probes=days.probes[today],
+        purchases=days.purchases[today],
+        best=best.endpoints,
+        as_of=as_of,
+        anchor=anchor,
+        entries=[decode_entry(raw) for _, raw in newest],
+    )
+
+
+async def _latest_anchor(view: View) -> SealedDay | None:
+    """The newest day that is in a block, else the newest that is sealed."""
+    rows = await view.select(
+        f"SELECT key FROM {view.table(DIGESTS)}"
+        " ORDER BY status IN ('attested', 'verified') DESC, key DESC LIMIT 1"
+    )
+    return await view.get(DIGESTS, rows[0][0]) if rows else None
+
+
+@get("/search")
+async def search(context: Injected[Context], q: FromQuery[str] = "") -> Redirect:
+    if len(q) > MAX_URL_CHARS:
+        raise invalid_request(
+            f"That is {len(q):,} characters long, and no URL in the ledger has over "
+            f"{MAX_URL_CHARS:,}. Search for its host and path, without the query."
+        )
+    async with context.projections.view() as view:
+        return Redirect(await _place_of(view, clean(q, MAX_URL_CHARS)))
+
+
+async def _place_of(view: View, typed: str) -> str:
+    lower = typed.lower()
+    if is_evm_address(lower):
+        return f"/payee/{lower}"
+    if re.fullmatch("(0x)?[0-9a-f]{64}", lower):
+        if (seq := await entry_of_transaction(view, f"0x{lower[-64:]}")) is None:
+            raise not_found(
+                "No entry records this transaction. The ledger holds our own purchases, and the "
+                "payments that were routed through us or attested to us."
+            )
+        return f"/ledger/{seq}"
+    if re.fullmatch("[0-9a-f]{32}", lower) and await view.get(ENDPOINTS, lower):
+        return f"/observatory/e/{lower}"
+    if numbered := re.fullmatch(r"(#|entry\s*#?|agent\s*#?|)([0-9]{1,78})", lower):
+        return f"/{'ledger' if numbered[1].startswith(('#', 'e')) else 'agent'}/{int(numbered[2])}"
+    try:
+        found = await find_endpoint(view, typed if "://" in typed else f"https://{typed}")
+    except BadUrl:
+        found = None
+    if found:
+        return f"/observatory/e/{endpoint_id(found.url)}"
+    return link("/observatory", q=typed, show="all" if typed else None)
+
+
+@get("/observatory/state", cache_control=BRIEFLY)
+async def by_chain(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
+    async with context.projections.view() as view:
+        state, days = await site.state(view), await activity(view)
+    return site.page(request, "state.html", stamp=state, state=state, charts=_charts(days))
+
+
+@get("/analytics", cache_control=BRIEFLY)
+async def analytics(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
+    async with context.projections.view() as view:
+        state, days = await site.state(view), await activity(view)
+    return site.page(
+        request, "analytics.html", stamp=state, state=state, days=days, charts=_charts(days)
+    )
+
+
+def _charts(days: Activity) -> dict[str, charts.Chart]:
+    def entries_of(*types: str) -> charts.Href:
+        return lambda day: link("/ledger", type=",".join(types), day=day)
+
+    sealed = days.entries.items()
+    listings = {
+        day: {name.partition(".")[2]: types.get(name, 0) for name in CHANGES_OF_LISTING}
+        for day, types in sealed
+    }
+    return {
+        "probes": charts.bars(
+            days.probes, ("pass", "fail", "unverified", "blind"), entries_of(PROBES)
+        ),
+        "purchases": charts.bars(days.purchases, _OUTCOMES, entries_of(PURCHASES)),
+        "listings": charts.bars(
+            listings, ("listed", "relisted", "delisted"), entries_of(*CHANGES_OF_LISTING)
+        ),
+        "entries": charts.bars(
+            {day: {"entries": sum(types.values())} for day, types in sealed},
+            ("entries",),
+            entries_of(),
+        ),
+    }
+
+
+HANDLERS = [front, search, by_chain, analytics]

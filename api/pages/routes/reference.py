@@ -1,0 +1,67 @@
+"""Pages that explain (methodology, questions, the API, legal pages), and static files."""
+
+from mimetypes import guess_type
+
+import structlog
+from litestar import Response, get
+from litestar.params import FromPath
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from api.caching import AN_HOUR, BRIEFLY, FOR_EVER
+from api.context import Injected
+from api.errors import AnyRequest, ApiError, not_found
+from api.pages.api_reference import api_reference
+from api.pages.formats import web_link
+from api.pages.site import Page, Site
+from projections import rules
+from projections.rules import decision, delisting, ground_truth, l0, liveness, outcomes, quality
+from projections.rules.counterparties import signals, verdict
+
+log = structlog.get_logger()
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return bool(web_link(url)) or url.startswith(("/", "#"))
+
+
+@get(["/methodology", "/observatory/methodology"], cache_control=AN_HOUR)
+async def methodology(request: AnyRequest, site: Injected[Site]) -> Page:
+    modules = (decision, delisting, ground_truth, l0, liveness, outcomes, quality, signals, verdict)
+    by_name = {module.__name__.rpartition(".")[2]: module for module in modules}
+    return site.page(request, "methodology.html", 200, version=rules.RULES_VERSION, **by_name)
+
+
+@get("/faq", cache_control=AN_HOUR)
+async def faq(request: AnyRequest, site: Injected[Site]) -> Page:
+    return site.page(request, "faq.html", quality=quality)
+
+
+@get("/docs/api", cache_control=AN_HOUR)
+async def api_docs(request: AnyRequest, site: Injected[Site]) -> Page:
+    return site.page(request, "api.html", reference=api_reference(request.app))
+
+
+@get("/legal/{name:str}", cache_control=BRIEFLY)
+async def legal(request: AnyRequest, site: Injected[Site], name: FromPath[str]) -> Page:
+    if name not in site.settings.legal:
+        raise not_found("The operator has published no such page.")
+    try:
+        text = (site.folder / site.settings.legal[name]).read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        log.error("legal_page.unreadable", name=name, reason=str(error), fix="Save it as UTF-8.")
+        raise ApiError(503, "unavailable", "This page's file cannot be read as UTF-8.") from None
+    body = _Markdown("js-default").disable("image").render(text)  # that preset escapes HTML
+    return site.page(request, "legal.html", name=name, body=Markup(body))
+
+
+@get("/static/{name:str}", cache_control=FOR_EVER)
+async def static(site: Injected[Site], name: FromPath[str]) -> Response[bytes]:
+    """Pages ask for these with a hash of their content in the query."""
+    if name not in site.assets:
+        raise not_found("The site has no such file.")
+    return Response(site.assets[name], media_type=guess_type(name)[0])
+
+
+HANDLERS = [methodology, faq, api_docs, legal, static]
