@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test faults lint install-check bench bench-json lock
+.PHONY: install demo test faults interop lint install-check bench bench-json lock
 
 install: $(VENV)/installed
 
@@ -24,6 +24,13 @@ test: install
 # `make test` runs a slice of the same tests.
 faults: install
 	TEST_KILLS=1000 $(BIN)/python -m tests.postgres $(BIN)/pytest -q -rP --timeout 0 tests/faults $(ARGS)
+
+# Other people's packages against ours, and the client installed alone. Needs Node 20 and npm.
+interop: install interop/node_modules/.package-lock.json
+	$(BIN)/pytest -q interop $(ARGS)
+
+interop/node_modules/.package-lock.json: interop/package-lock.json
+	cd interop && npm ci
 
 lint: install
 	$(BIN)/ruff check .

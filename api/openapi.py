@@ -1,5 +1,6 @@
 """The OpenAPI document: what Litestar reads from the routes, and the errors that all share."""
 
+from functools import lru_cache
 from typing import Any
 
 from litestar import Litestar, Router
@@ -41,6 +42,7 @@ async def _hide(*_: object) -> None:
     raise NotFoundException
 
 
+@lru_cache(1)
 def openapi_document(app: Litestar) -> dict[str, Any]:
     """A route adds its own errors with `opt={"errors": {410: "Why."}}`."""
     document = app.openapi_schema.to_schema()

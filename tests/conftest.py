@@ -10,9 +10,10 @@ from tests.postgres import new_database
 
 ROOT = Path(__file__).parent.parent
 OFFLINE = ROOT / "tests" / "offline"
+CLIENT = ROOT / "clients" / "python"
 
 runpy.run_path(str(OFFLINE / "sitecustomize.py"))
-os.environ["PYTHONPATH"] = os.pathsep.join([str(OFFLINE), str(ROOT)])
+os.environ["PYTHONPATH"] = os.pathsep.join([str(OFFLINE), str(ROOT), str(CLIENT)])
 for name in [n for n in os.environ if n.startswith("PROBELOG_") or n.lower().endswith("_proxy")]:
     del os.environ[name]
 
