@@ -34,6 +34,8 @@ COMMANDS = {
     "verify": "Check that one saved entry is in a log, offline.",
     "rebuild": "Replay the projections from entry 0.",
     "migrate": "Move a deployment from SQLite to PostgreSQL.",
+    "backup": "Copy the ledger, private data, keys and settings, while the service runs.",
+    "restore": "Bring back a backup, with what was published since, and audit it.",
     "exclude": "Stop probing a host whose owner asked.",
     "template": "Manage the templates that say what to buy and what to expect.",
     "keys": "Manage customers' API keys.",

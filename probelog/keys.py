@@ -31,6 +31,16 @@ def create_key(folder: Path, purpose: Purpose) -> Path:
     return path
 
 
+def copy_keys(source: Path, target: Path) -> None:
+    """Adds the keys of one folder to those of another."""
+    (target / FOLDER_NAME).mkdir(mode=0o700, exist_ok=True)
+    for key, path in read_keys(source).items():
+        if not (copy := target / FOLDER_NAME / path.name).exists():
+            _store(copy, key)
+        elif read_key(copy) != key:
+            raise UsageError(f"{path} is another ledger's key. Give another folder with --data.")
+
+
 def read_keys(folder: Path) -> dict[SigningKey, Path]:
     return {read_key(path): path for path in sorted((folder / FOLDER_NAME).glob("[!.]*.key"))}
 

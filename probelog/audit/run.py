@@ -25,7 +25,7 @@ from probelog.audit.report import TITLES, Check, Report, Wrong
 from probelog.audit.sampling import Sampling
 from probelog.audit.seals import Seals
 from probelog.audit.signatures import SignedHead, follow_keys, read_head
-from probelog.audit.sources import Site, open_source
+from probelog.audit.sources import Site, Source, open_source
 from probelog.audit.witnesses import Witnesses
 from probers.chain.errors import ChainUnreadable
 from probers.chain.settings import ChainSettings
@@ -49,7 +49,7 @@ class Options:
     progress: Callable[[int, int], None] | None = None
 
 
-async def audit_log(place: str | Path, options: Options | None = None) -> Report:
+async def audit_log(place: str | Path | Source, options: Options | None = None) -> Report:
     """Audits a URL or a folder. Only a wrong argument raises: all else is in the report."""
     options = options or Options()
     if options.rpc is not None and not is_url(options.rpc):
@@ -60,7 +60,8 @@ async def audit_log(place: str | Path, options: Options | None = None) -> Report
         client = httpx.AsyncClient(transport=options.transport, headers=HEADERS)
         if options.transport is None:  # a supplied one is its owner's to close
             stack.push_async_callback(client.aclose)
-        audit = _Audit(str(place), options, client, stack)
+        source = place if isinstance(place, Source) else open_source(str(place), client)
+        audit = _Audit(source, options, client, stack)
         await audit.run()
     audit.report.close()
     return audit.report
@@ -83,12 +84,12 @@ def _blank_report(options: Options) -> Report:
 
 class _Audit:
     def __init__(
-        self, place: str, options: Options, client: httpx.AsyncClient, stack: AsyncExitStack
+        self, source: Source, options: Options, client: httpx.AsyncClient, stack: AsyncExitStack
     ) -> None:
         """Reads the auditor's own files, so that a mistake in one shows before any long work."""
         self.report = report = _blank_report(options)
         self._options, self._stack = options, stack
-        self._source = open_source(place, client)
+        self._source = source
         self._key = None if options.key is None else given_key(options.key)
         self._kept = KeptCheckpoint(options.since, report["since"]) if options.since else None
         self._signed = [card for path in options.scorecards for card in read_scorecards(path)]

@@ -1,0 +1,82 @@
+"""Copies one state of a database that is in use into a new SQLite file."""
+
+import re
+import sqlite3
+from pathlib import Path
+
+import aiosqlite
+
+from ledger.errors import StorageError
+from ledger.storage.database import Database, Snapshot, Transaction, marks
+from ledger.storage.moving import ROWS_PER_COPY
+from ledger.storage.sqlite import SqliteDatabase
+
+_TYPES = {"bigint": "INTEGER", "bytea": "BLOB", "text": "TEXT"}
+_COLUMNS = (
+    "SELECT quote_ident(column_name), data_type, is_nullable, column_default"
+    " FROM information_schema.columns WHERE table_schema = current_schema() AND table_name = ?"
+    " ORDER BY ordinal_position"
+)
+_CONSTRAINTS = (
+    "SELECT pg_get_constraintdef(oid) FROM pg_constraint"
+    " WHERE conrelid = to_regclass(?) AND contype IN ('p', 'u', 'c') ORDER BY contype, conname"
+)
+_INDEXES = (
+    "SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = to_regclass(?)"
+    " AND indexrelid NOT IN (SELECT conindid FROM pg_constraint)"
+)
+_TRIGGERS = "SELECT 1 FROM pg_trigger WHERE tgrelid = to_regclass(?) AND NOT tgisinternal"
+_POSTGRES_ONLY = re.compile(r"(?<= ON )\w+\.| USING btree|::\w+")
+
+
+async def save_snapshot(database: Database, path: Path) -> None:
+    if isinstance(database, SqliteDatabase):
+        await copy_sqlite_file(database.path, path)
+        return
+    copy = await SqliteDatabase.open(path, create=True)
+    try:
+        async with database.read() as snapshot, copy.write() as transaction:
+            for table in sorted(await snapshot.tables()):
+                await _copy_from_postgres(snapshot, transaction, table)
+    finally:
+        await copy.close()
+
+
+async def copy_sqlite_file(original: Path, path: Path) -> None:
+    """Through SQLite, since the newest commits may be in the write-ahead log alone."""
+    path.touch(mode=0o600)
+    try:
+        async with (
+            aiosqlite.connect(f"{original.absolute().as_uri()}?mode=ro", uri=True) as source,
+            aiosqlite.connect(path) as target,
+        ):
+            await source.backup(target)
+    except sqlite3.Error as error:
+        raise StorageError(f"Could not copy {original}: {error}.") from error
+
+
+async def make_standalone(path: Path) -> None:
+    """A file in write-ahead mode cannot be read on a read-only disk."""
+    async with aiosqlite.connect(path) as connection:
+        await connection.execute_fetchall("PRAGMA journal_mode=DELETE")
+    Path(f"{path}.lock").unlink(missing_ok=True)
+
+
+async def _copy_from_postgres(original: Snapshot, copy: Transaction, table: str) -> None:
+    """From the server's own description, so that a feature's new table is never left behind."""
+    columns = [
+        f"{name} {_TYPES[kind]}"
+        + (" NOT NULL" if nullable == "NO" else "")
+        + (f" DEFAULT {default}" if default else "")
+        for name, kind, nullable, default in await original.fetch(_COLUMNS, (table,))
+    ]
+    constraints = [text for (text,) in await original.fetch(_CONSTRAINTS, (table,))]
+    indexes = [text for (text,) in await original.fetch(_INDEXES, (table,))]
+    for statement in (f"CREATE TABLE {table} ({', '.join(columns + constraints)})", *indexes):
+        await copy.execute(_POSTGRES_ONLY.sub("", statement))
+    await original.fetch(f"DECLARE copied NO SCROLL CURSOR FOR SELECT * FROM {table}")
+    while rows := await original.fetch(f"FETCH {ROWS_PER_COPY} FROM copied"):
+        await copy.execute_many(f"INSERT INTO {table} VALUES ({marks(len(columns))})", rows)
+    await original.fetch("CLOSE copied")
+    if await original.fetch(_TRIGGERS, (table,)):
+        await copy.refuse_changes(table)
