@@ -1,7 +1,7 @@
 """Check 7: the ledger's payments against Base, in both directions.
 
 Every settlement happened as recorded, nothing recorded as expired was used, and every
-authorization that an enrolled wallet used is in the ledger.
+authorization that an enrolled wallet used is in the ledger, and not left pending for good.
 """
 
 import asyncio
@@ -37,6 +37,9 @@ ORDINARY_LEAD_S = 10
 MAX_LEAD_S = 600
 """How far the ledger's clock may run ahead of the chain's, and so shorten what it must cover."""
 
+PASSED_OVER_S = 3600
+"""A used authorization may be pending until one signed this long after its expiry is resolved."""
+
 
 class PaymentsWrong(ProbelogError):
     """The chain contradicts the ledger."""
@@ -71,6 +74,7 @@ class PaymentAudit:
     def __init__(self) -> None:
         self._wallets: dict[str, Entry] = {}
         self._lead_s = 0
+        self._resolved_up_to_s = 0  # when the newest purchase that has a fate was signed
         self._wrong: PaymentsWrong | None = None
         self._db = sqlite3.connect("")
         self._db.execute(
@@ -108,6 +112,8 @@ class PaymentAudit:
             problems = await asyncio.gather(*checks, return_exceptions=True)
             if problem := next(filter(None, problems), None):
                 raise problem
+            signed_s = (p.signed.observed_at // SECOND_MS for p in batch)
+            self._resolved_up_to_s = max(self._resolved_up_to_s, *signed_s)
             settled += sum(isinstance(p.fate, PaymentSettled) for p in batch)
             expired += sum(isinstance(p.fate, PaymentExpired) for p in batch)
         end_s, used = last_at // SECOND_MS - self._lead_s, 0
@@ -151,15 +157,25 @@ class PaymentAudit:
         used, topics = 0, [AUTHORIZATION_USED, topic_of(wallet)]
         async for log in chain.logs(BASE_USDC, topics, first, last.number):
             key = (log.topics[-1].lower(), wallet)
-            sql = "SELECT 1 FROM purchases WHERE nonce = ? AND payer = ?"
-            if not self._db.execute(sql, key).fetchone():
+            sql = "SELECT signed, fate FROM purchases WHERE nonce = ? AND payer = ?"
+            if not (known := self._db.execute(sql, key).fetchone()):
                 raise PaymentsWrong(
                     enrolment.seq,
                     f"the wallet enrolled here paid in transaction {log.tx_hash}, and the ledger "
                     f"has no payment.authorized with its nonce {key[0]}.",
                 )
+            signed, fate = known
+            if not fate and self._passed_over(_decode_signed(signed)):
+                raise PaymentsWrong(
+                    enrolment.seq,
+                    f"the wallet enrolled here paid in transaction {log.tx_hash}, and its nonce "
+                    f"{key[0]} was left pending while later payments were resolved.",
+                )
             used += 1
         return used
+
+    def _passed_over(self, signed: PaymentAuthorized) -> bool:
+        return signed.valid_before + PASSED_OVER_S < self._resolved_up_to_s
 
 
 async def _check_fate(chain: "ChainReader", head: Block, purchase: _Purchase) -> None:

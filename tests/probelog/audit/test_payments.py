@@ -81,6 +81,23 @@ async def test_a_true_ledger_passes_and_every_forged_one_fails(market, tmp_path)
         assert problem in check.reason
 
 
+async def test_a_real_payment_may_be_pending_only_until_later_ones_are_resolved(market, tmp_path):
+    [real] = await market.events(PaymentSettled, "settles_then_500")
+
+    async def audited(name):
+        async with rewritten(market, tmp_path / name, lambda e: None if e == real else e) as forged:
+            return (await audit_payments(forged))[0]
+
+    check = await audited("early")
+    assert (check.status, check.counts["pending"]) == ("passed", 1)
+    market.traveller.shift(4000)
+    await market.buy("honest")
+    await market.reconcile()
+    check = await audited("late")
+    assert check.status == "failed"
+    assert "left pending" in check.reason
+
+
 async def test_an_unreachable_chain_is_not_called_tampering(market):
     market.economy.rpc.faults.down = True
     check, exit_code = await audit_payments(market.deployment)
