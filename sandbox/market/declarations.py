@@ -18,6 +18,13 @@ _SAMPLES: Json = {
     "object": {},
     "null": None,
 }
+_FORMAT_SAMPLES = {
+    "uuid": "00000000-0000-4000-8000-000000000000",
+    "date": "2025-01-01",
+    "date-time": "2025-01-01T00:00:00Z",
+    "email": "sample@seller.test",
+    "uri": "https://seller.test/sample",
+}
 
 
 def declare(document: Json, dialect: Dialect, sample: Json) -> None:
@@ -105,6 +112,8 @@ def _typed_sample(schema: Json, kind: str, depth: int) -> Any:
         return schema["const"]
     if isinstance(schema.get("enum"), list) and schema["enum"]:
         return schema["enum"][0]
+    if kind == "string":
+        return _FORMAT_SAMPLES.get(str(schema.get("format")), _SAMPLES[kind])
     if kind == "array" and "items" in schema:
         least = schema.get("minItems")
         count = min(least, _MAX_ITEMS) if isinstance(least, int) and least > 0 else 1

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ledger.events.evaluations import Conformance, Mismatch
 from probers.checking.conformance import MAX_MISMATCHES, Delivery, check_declared
 from probers.checking.declarations import find_declaration
+from sandbox.market.declarations import goods_of
 from tests.probers.checking.evaluating import (
     answered,
     evaluated,
@@ -119,6 +120,12 @@ def test_case_35_the_real_v1_declarations_become_checkable(shared_data):
         ("example", "mismatch"): 1,
         (None, "undeclared"): 311,
     }
+
+
+def test_the_sandboxs_honest_answer_conforms_for_every_real_listing(shared_data):
+    listings = json.loads((shared_data / "catalogs" / "bazaar-v1-1000.json").read_bytes())
+    verdicts = Counter(check(one, goods_of(one)).verdict for one in listings)
+    assert verdicts == {"conform": 689, "undeclared": 311}
 
 
 def test_case_36_real_v2_sellers_conform_to_their_own_examples(shared_data):
