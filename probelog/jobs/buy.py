@@ -71,7 +71,12 @@ async def buy_due(
             settings.buying,
             settings.judge,
         )
-        results = await run.each_errand(partial(run.purchase, buyer))
+        watching = asyncio.create_task(controls.watch())  # a paid request can outlast an outage
+        try:
+            results = await run.each_errand(partial(run.purchase, buyer))
+        finally:
+            watching.cancel()
+            await asyncio.wait([watching])
     results += [refused_result(r.prospect.url, r.refused) for r in (refusals if urls else news)]
     return await _summary(deployment, results + (run.unreachable if urls else []), dry_run=False)
 

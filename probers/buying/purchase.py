@@ -4,17 +4,16 @@ The process may die at any line. Before `reserve` returns, nothing has left it. 
 nonce is on disk, and the chain will say what became of it.
 """
 
-import asyncio
 from dataclasses import dataclass
 
 import httpx
 
 from ledger.blobs import Blob
-from ledger.events.base import Fault
 from ledger.events.payments import Lane, PaymentAnswered, PaymentAuthorized
 from ledger.storage.log import Ledger
 from probers.buying.answers import claimed_transaction, kept_answer
 from probers.buying.budget import reserve
+from probers.buying.faults import Attribution
 from probers.buying.offers import validity
 from probers.buying.prospects import Prospect
 from probers.buying.purse import Funds, Purse
@@ -27,7 +26,6 @@ from probers.checking.evaluation import Answer, evaluate, has_content
 from probers.checking.settings import JudgeSettings
 from probers.liveness.controls import Controls
 from probers.outbound.client import MAX_PAID_BODY_BYTES, Fetched, Outbound
-from probers.outbound.failures import CONNECTION_FAILURES
 from projections.folds.attempts import ATTEMPTS, Attempts
 from projections.folds.exclusions import EXCLUSIONS
 from projections.rules.urls import endpoint_id, host_of
@@ -51,7 +49,7 @@ class Buyer:
         funds = await self.purse.funds()
         bought_at = await self._last_purchase(prospect.url)
         validity_s, shortened = validity(quote.written, self.settings.max_authorization_seconds)
-        signed_at_s = asyncio.get_running_loop().time()
+        attribution = Attribution(self.ledger.clock, self.controls, funds.head, validity_s)
         payment = self.wallet.sign(
             quote.offer, validity_s, quote.version, quote.written, quote.document.get("resource")
         )
@@ -69,7 +67,7 @@ class Buyer:
             self.ledger.clock(),
             status=fetched.status,
             error=fetched.error,
-            fault=await self._fault(fetched, signed_at_s, validity_s),
+            fault=await attribution.fault(fetched),
             latency_us=fetched.latency_us,
             has_content=has_content(fetched.body),
             body=body.digest if body else None,
@@ -126,15 +124,6 @@ class Buyer:
             timeout_s=validity_s,
             max_body_bytes=MAX_PAID_BODY_BYTES,
         )
-
-    async def _fault(self, fetched: Fetched, signed_at_s: float, validity_s: int) -> Fault | None:
-        """Ours if we were offline, or were declined after using up half the validity ourselves."""
-        ours_s = asyncio.get_running_loop().time() - signed_at_s - fetched.latency_us / 1e6
-        if fetched.status == httpx.codes.PAYMENT_REQUIRED and ours_s > validity_s / 2:
-            return "prober"
-        if fetched.error in CONNECTION_FAILURES and not await self.is_online():
-            return "prober"
-        return fetched.fault
 
     async def _evaluate(
         self, prospect: Prospect, quote: Quote, answered: PaymentAnswered, answer: Answer | None

@@ -16,7 +16,6 @@ from probers.chain.settlements import (
 )
 from probers.chain.shapes import Block, Log
 from projections.folds.spending import Open
-from projections.rules.l1 import PAYMENT_REQUIRED
 from projections.rules.networks import BASE_USDC
 
 REORGANISED_BLOCKS = 300
@@ -147,5 +146,4 @@ def _cut_short(purchase: Open) -> bool:
     if not (signed.shortened and answer):
         return False
     left_s = signed.valid_before - answer.observed_at // SECOND_MS
-    declined = answer.status == PAYMENT_REQUIRED and left_s < FACILITATOR_MARGIN_S
-    return declined or answer.error == "timeout"
+    return left_s < FACILITATOR_MARGIN_S or answer.error == "timeout"

@@ -21,7 +21,7 @@ class Controls:
         self._urls = deque(urls)
         self._one_at_a_time = asyncio.Lock()
         self._online_since_s = inf if urls else -inf
-        self._next_confirmation_s = -inf
+        self._next_confirmation_s = self._failed_at_s = -inf
 
     @property
     def online(self) -> bool:
@@ -32,12 +32,17 @@ class Controls:
         """A control had answered by then, and every check since has been answered."""
         return self._online_since_s <= moment_s
 
+    def failed_since(self, moment_s: float) -> bool:
+        return self._failed_at_s >= moment_s
+
     async def check(self) -> None:
         if not self._urls:
             return
         async with self._one_at_a_time:
             online, now_s = await self._any_answers(), asyncio.get_running_loop().time()
             self._online_since_s = min(self._online_since_s, now_s) if online else inf
+            if not online:
+                self._failed_at_s = now_s
 
     async def confirm(self) -> None:
         """A check after failures, paced so that many failures do not flood the controls."""

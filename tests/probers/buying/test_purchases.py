@@ -1,8 +1,10 @@
 """Purchases from the sandbox's sellers, settled on its chain."""
 
+import asyncio
 import base64
 import json
 import time
+from contextlib import suppress
 
 import pytest
 from aiohttp import web
@@ -16,6 +18,7 @@ from ledger.events.templates import TemplateSpec
 from probelog.jobs.buy import rehearse
 from probers.buying.refusals import ClockSkewed
 from probers.checking.templates import add_templates
+from probers.liveness import controls
 from sandbox.market import conduct
 from sandbox.market.cases import GOODS, MADE_UP_TRANSACTION, REDIRECT_TARGET, case_url
 from sandbox.terms import address_of, challenge_header
@@ -189,6 +192,72 @@ async def test_our_own_outage_counts_against_nobody(market):
     await market.reconcile()
     [purchase] = await market.purchases("cut")
     assert (purchase.settled, purchase.outcome, purchase.fault) == (True, "inconclusive", "prober")
+
+
+async def test_an_outage_that_ends_before_the_request_does_counts_against_nobody(
+    market, monkeypatch
+):
+    monkeypatch.setattr(controls, "HEARTBEAT_S", 0.01)
+    check, found_offline = controls.Controls.check, asyncio.Event()
+
+    async def checked(self):
+        await check(self)
+        if market.world.transport.offline and not self.online:
+            found_offline.set()
+
+    async def cut_off(sale):
+        await sale.settle()
+        market.world.transport.offline = True
+        with suppress(TimeoutError):
+            await asyncio.wait_for(found_offline.wait(), 20)
+        market.world.transport.offline = False
+        sale.request.transport.abort()
+        return web.Response()
+
+    monkeypatch.setattr(controls.Controls, "check", checked)
+    await market.stock([honest_shop("cut", cut_off)])
+    await market.buy("cut")
+    await market.reconcile()
+    assert await market.outcomes("cut") == ["inconclusive"]
+
+
+@pytest.mark.parametrize(("slept_s", "outcome"), [(0, "paid_undelivered"), (60, "inconclusive")])
+async def test_a_connection_lost_while_we_slept_counts_against_nobody(market, slept_s, outcome):
+    async def dropped(sale):
+        await sale.settle()
+        market.traveller.shift(slept_s)  # as in a suspend, the monotonic clock stands still
+        sale.request.transport.abort()
+        return web.Response()
+
+    await market.stock([honest_shop("dropped", dropped)])
+    await market.buy()
+    await market.reconcile()
+    assert await market.outcomes("dropped") == [outcome]
+
+
+async def test_a_signature_that_our_slow_clock_made_stale_is_our_fault(market):
+    shop = honest_shop("hasty")
+    shop.paywall.challenge["accepts"][0]["maxTimeoutSeconds"] = 15
+    await market.stock([shop])
+    market.economy.chain.lag_s = -25
+    assert [result.status for result in (await market.buy()).results] == [402]
+    await market.reconcile()
+    assert await market.outcomes("hasty") == ["inconclusive"]
+
+
+async def test_any_unpaid_answer_at_the_end_of_a_validity_that_we_cut_is_our_fault(tmp_path):
+    async with open_market(tmp_path / "data", "max_authorization_seconds = 5") as market:
+        await market.stock([honest_shop("slow")])
+        paywall = market.world.sellers[case_url("slow")].handler
+
+        async def unverified(request):
+            paid = "PAYMENT-SIGNATURE" in request.headers
+            return web.Response(status=500) if paid else await paywall(request)
+
+        market.world.web.mount(Seller(case_url("slow"), unverified))
+        assert [result.status for result in (await market.buy()).results] == [500]
+        await market.reconcile()
+        assert await market.outcomes("slow") == ["inconclusive"]
 
 
 async def test_case_34_a_fast_clock_still_pays_and_a_slow_one_signs_nothing(market):
