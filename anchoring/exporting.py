@@ -38,7 +38,7 @@ async def export_log(
     old_size = await _exported_size(folder, ledger, notary)
     async with projections.current() as view:
         days = (await view.scan(DIGESTS)).values()
-    checkpoint, vkey = await notary.checkpoint(view.size), vkey_file(notary)
+    checkpoint, vkey = await notary.checkpoint(view.size), vkey_file(notary, view.size)
     tiles, written = list(tiles_between(old_size, view.size)), 0
     for done, tile in enumerate(tiles, 1):
         if (content := await ledger.tile(tile)) is None:

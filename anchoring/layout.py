@@ -24,8 +24,9 @@ async def read_log_file(
     if path == CHECKPOINT:
         return (await notary.checkpoint()).encode()
     if path == VKEY:
+        size = await ledger.size()
         await notary.keys.refresh()
-        return vkey_file(notary)
+        return vkey_file(notary, size)
     if path.startswith(cosigned.FOLDER):
         found = (await cosigned.read_cosigned(private)).get(path)
         return found.note.encode() if found else None
@@ -37,8 +38,10 @@ async def read_log_file(
     return None
 
 
-def vkey_file(notary: Notary) -> bytes:
-    return f"{notary.signer.verifier.vkey}\n".encode()
+def vkey_file(notary: Notary, size: int) -> bytes:
+    """The newest key that the first `size` entries name."""
+    named = [key for key in notary.keys.history.of("log") if key.added_seq < size]
+    return f"{named[-1].public_key}\n".encode()
 
 
 def digest_files(day: SealedDay) -> dict[str, bytes]:

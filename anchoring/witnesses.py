@@ -20,7 +20,6 @@ _OTHER_HISTORY = "Was the ledger restored from an older copy, or has someone els
 _REFUSALS = {
     403: "It does not trust this log's key. Give its operator /log/vkey.",
     404: "It does not know this log. Check its URL, and give its operator /log/vkey.",
-    409: f"It has cosigned another root for this size. {_OTHER_HISTORY}",
     422: f"It has cosigned a history that this one does not extend. {_OTHER_HISTORY}",
 }
 
@@ -45,8 +44,10 @@ async def ask_to_cosign(
         if reply.status == httpx.codes.OK:
             return _cosignature(checkpoint, reply.body, witness)
         stated = re.fullmatch(rb"(\d{1,19})\n?", reply.body)
-        if reply.status != httpx.codes.CONFLICT or not stated or int(stated[1]) == old_size:
+        if reply.status != httpx.codes.CONFLICT or not stated:
             raise Unavailable(_REFUSALS.get(reply.status, f"It answered HTTP {reply.status}."))
+        if int(stated[1]) == old_size:
+            raise Unavailable(f"It has cosigned another root for this size. {_OTHER_HISTORY}")
         if (old_size := int(stated[1])) > await ledger.size():
             raise Unavailable(
                 f"It has cosigned {old_size:,} entries, more than this ledger has. {_OTHER_HISTORY}"

@@ -8,7 +8,7 @@ import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
 
-from ledger.errors import ClockJumped, StorageError, TooOld
+from ledger.errors import ClockJumped, MissingKey, StorageError, TooOld
 from ledger.text import clean
 from projections.rules.urls import BadUrl
 from projections.store.view import NotReady
@@ -87,6 +87,10 @@ def as_api_error(request: AnyRequest, error: Exception) -> ApiError:
             # The message names files and the operator's remedy, so only the log gets it.
             log.error("request.unavailable", route=route, reason=str(error))
             reason = "The service cannot use its storage. Try again shortly."
+            return ApiError(503, "unavailable", reason, headers=retry)
+        case MissingKey():
+            log.error("request.unavailable", route=route, reason=str(error))
+            reason = "The service lacks a signing key. Try again shortly."
             return ApiError(503, "unavailable", reason, headers=retry)
     # Where Litestar wraps a fault, its message can quote the query string.
     cause = (error.__cause__ or error) if isinstance(error, HTTPException) else error

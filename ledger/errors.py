@@ -9,6 +9,10 @@ class UsageError(ProbelogError):
     """A wrong argument, file or setting."""
 
 
+class MissingKey(UsageError):
+    """A key that the ledger says must sign is not in the data folder, or cannot be read."""
+
+
 class InvalidEvent(ProbelogError):
     """An event breaks the format, so it was not appended or cannot be read."""
 

@@ -49,6 +49,9 @@ class KeyHistory(Struct):
     def has(self, public_key: str) -> bool:
         return any(key.public_key == public_key for key in self.keys)
 
+    def has_used(self, secret: SigningKey) -> bool:
+        return self.has(self.public("log", secret)) or self.has(self.public("scorecard", secret))
+
     def public(self, purpose: Purpose, secret: SigningKey) -> str:
         vkey = Signer(self.origin, secret).verifier.vkey
         return vkey if purpose == "log" else public_key_of(secret)

@@ -3,11 +3,12 @@
 A file is written once and never changed. The ledger says which of them sign.
 """
 
+import os
 from pathlib import Path
 
 from nacl.signing import SigningKey
 
-from ledger.errors import UsageError
+from ledger.errors import MissingKey
 from ledger.events.keys import Purpose
 from ledger.files import replace_file, sync_folder
 
@@ -49,11 +50,13 @@ def read_key(path: Path) -> SigningKey:
     try:
         return SigningKey(bytes.fromhex(path.read_text()))
     except OSError as error:
-        raise UsageError(f"Could not read {path}: {error.strerror}. Restore a backup.") from error
+        raise MissingKey(f"Could not read {path}: {error.strerror}. Restore a backup.") from error
     except ValueError:
-        raise UsageError(f"{path} is not a key of 64 hex digits. Restore a backup.") from None
+        raise MissingKey(f"{path} is not a key of 64 hex digits. Restore a backup.") from None
 
 
 def _store(path: Path, key: SigningKey) -> None:
     replace_file(path, f"{bytes(key).hex()}\n".encode(), 0o600)
+    if os.geteuid() == 0:  # else `sudo` would leave the service a key that it cannot read
+        os.chown(path, path.parent.stat().st_uid, -1)
     sync_folder(path.parent)

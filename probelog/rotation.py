@@ -15,7 +15,7 @@ async def rotate_key(
 ) -> KeyRotated:
     """To a fresh key, or to an unused one that is in `keys/` already."""
     keys, folder = deployment.keys, deployment.folder
-    await keys.refresh()
+    await deployment.notary.head()  # follows the keys, and refuses a damaged ledger
     old, *newer = keys.signing(purpose)
     if newer:
         raise UsageError(
@@ -24,9 +24,7 @@ async def rotate_key(
         )
     file_name = file_name or create_key(folder, purpose).name
     new = next((key for key, path in read_keys(folder).items() if path.name == file_name), None)
-    if new is None or any(
-        keys.history.has(keys.history.public(use, new)) for use in ("log", "scorecard")
-    ):
+    if new is None or keys.history.has_used(new):
         raise UsageError(
             f"keys/ holds no unused key called {file_name}. Make one with "
             f"`probelog signing-keys prepare {purpose}`."
@@ -37,7 +35,7 @@ async def rotate_key(
 
 async def retire_key(deployment: Deployment, purpose: Purpose) -> KeyRetired:
     keys = deployment.keys
-    await keys.refresh()
+    await deployment.notary.head()
     *older, new = keys.signing(purpose)
     if not older:
         raise UsageError(

@@ -1,11 +1,18 @@
 """The public keys that sign checkpoints and scorecards."""
 
+from typing import Annotated
+
 from litestar import Router, get
+from litestar.params import QueryParameter
 
 from api.caching import BRIEFLY
 from api.context import Context, Injected
 from ledger.key_history import KeyHistory
-from ledger.scorecards import public_key_of, public_key_pem
+from ledger.scorecards import public_key_pem
+
+Newest = Annotated[
+    bool, QueryParameter(description="During a rotation, give the new key, which cosigns.")
+]
 
 
 @get(
@@ -13,10 +20,10 @@ from ledger.scorecards import public_key_of, public_key_pem
     media_type="text/plain",
     cache_control=BRIEFLY,
 )
-async def get_scorecard_key(context: Injected[Context]) -> str:
+async def get_scorecard_key(context: Injected[Context], newest: Newest = False) -> str:
     """The Ed25519 key that makes each scorecard's `signature`, as SPKI PEM."""
     await context.notary.keys.refresh()
-    return public_key_pem(public_key_of(context.notary.keys.scorecard))
+    return public_key_pem(context.notary.keys.history.active("scorecard")[-1 if newest else 0])
 
 
 @get("/.well-known/probelog-keys", cache_control=BRIEFLY)

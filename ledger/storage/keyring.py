@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from nacl.signing import SigningKey
 
-from ledger.errors import BadNote, DamagedStorage, UsageError
+from ledger.errors import BadNote, DamagedStorage, MissingKey
 from ledger.events.keys import Purpose
 from ledger.key_history import KEY_EVENTS, KeyHistory
 from ledger.storage.log import Ledger
@@ -36,7 +36,7 @@ class Keyring:
         if not self._secrets.keys() >= set(active):
             self._secrets |= {self.history.public(purpose, s): s for s in self._read_secrets()}
         if missing := [key for key in active if key not in self._secrets]:
-            raise UsageError(
+            raise MissingKey(
                 f"The keys in the data folder are not this ledger's: none is its {purpose} key "
                 f"{missing[0]}. Restore keys/, or copy it from the host that rotated."
             )

@@ -3,6 +3,7 @@
 import os
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from hashlib import sha256
 from pathlib import Path
 
 import msgspec
@@ -71,6 +72,11 @@ class Memory:
         replace_file(self._state, msgspec.json.encode(followed))
         replace_file(self._folder / "checkpoint", followed.checkpoint.encode())
         sync_folder(self._folder)
+
+    def keep_refused(self, note: str) -> Path:
+        name = f"{sha256(note.encode()).hexdigest()[:16]}.checkpoint"
+        replace_file(path := self._folder / "refused" / name, note.encode())
+        return path
 
     def keep_fork(self, first: str, second: str, proof: Sequence[bytes], reason: str) -> None:
         unfinished = self._folder / ".fork"

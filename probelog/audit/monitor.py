@@ -88,23 +88,31 @@ class Monitor:
         followed = self._followed
         key = Verifier.parse(followed.keys.active("log")[-1]) if followed else self._key
         signed = await read_head(self._source, key, check)
-        if followed:
-            await self._compare(followed, signed.note)
-        if not followed or signed.head.size > self._size:
-            followed = await self._advance(signed, check)
-        elif signed.head.size < self._size:
-            raise Unavailable(
-                f"The source shows only the first {signed.head.size:,} entries: it is a stale "
-                "copy, or the log was rolled back."
-            )
-        else:
-            _verified(followed.keys, signed.note)
+        try:
+            followed = await self._accept(signed, check)
+        except Wrong:
+            if not self._memory.fork.exists():  # the source may never show it again
+                check.note(f"Its checkpoint is kept as {self._memory.keep_refused(signed.note)}")
+            raise
         if self._witnesses:
             for found in self._witnesses.found:
                 if found.head.size <= self._size:
                     await self._compare(followed, found.note.decode())
                     self._witnesses.roots[found.head.size] = found.head.root
-            self._witnesses.finish(followed.head, followed.keys, check)
+            self._witnesses.finish(followed.head, followed.keys, check, live=True)
+
+    async def _accept(self, signed: SignedHead, check: Check) -> Followed:
+        if followed := self._followed:
+            await self._compare(followed, signed.note)
+        if not followed or signed.head.size > self._size:
+            return await self._advance(signed, check)
+        if signed.head.size < self._size:
+            raise Unavailable(
+                f"The source shows only the first {signed.head.size:,} entries: it is a stale "
+                "copy, or the log was rolled back."
+            )
+        _verified(followed.keys, signed.note)
+        return followed
 
     async def _compare(self, followed: Followed, note: str) -> None:
         """Raises Wrong unless one of the two trees extends the other."""

@@ -62,8 +62,10 @@ class Witnesses:
             if page.start <= found.head.size <= page.end:
                 self.roots[found.head.size] = page.root_at(found.head.size)
 
-    def finish(self, head: Checkpoint, keys: KeyHistory, check: Check) -> None:
-        """A cosignature of a larger tree vouches for every smaller one that it extends."""
+    def finish(
+        self, head: Checkpoint, keys: KeyHistory, check: Check, *, live: bool = False
+    ) -> None:
+        """A copy of any age passes if it is cosigned whole. A `live` log must not stand still."""
         sizes = []
         for found in self.found:
             name, size, path = found.witness.name, found.head.size, path_of(found.witness)
@@ -80,13 +82,14 @@ class Witnesses:
             if (age_ms := wall_clock() - found.at) > self._max_age_ms:
                 check.note(f"{name} last cosigned {age_ms // MINUTE_MS:,} minutes ago.")
             # Else a fork could show a cosignature from before it, for ever.
-            if size == head.size or age_ms <= self._max_age_ms:
+            if (size == head.size and not live) or age_ms <= self._max_age_ms:
                 sizes.append(size)
         check.counts["witnesses"] = len(sizes)
         if len(sizes) < self._quorum:
+            what = "this log" if live else "all of this log, or a part"
             raise Unavailable(
-                f"{len(sizes)} of the {self._quorum} required witnesses have cosigned all of this "
-                f"log, or a part in the last {self._max_age_ms // MINUTE_MS:,} minutes."
+                f"{len(sizes)} of the {self._quorum} required witnesses have cosigned {what} in "
+                f"the last {self._max_age_ms // MINUTE_MS:,} minutes."
             )
         covered = sorted(sizes)[-self._quorum]
         check.counts.update(entries=covered, entries_not_yet_cosigned=head.size - covered)

@@ -63,7 +63,7 @@ async def audit(
     quorum
         How many of the witnesses are enough. By default, all.
     witness_minutes
-        How old a cosignature may be, where the log has grown since.
+        How old a cosignature may be, with --follow or where the log has grown since.
     follow
         Keep watching: check new entries, keys and cosignatures, until evidence is wrong.
     state

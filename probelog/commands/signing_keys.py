@@ -13,7 +13,7 @@ signing_keys = App(name="signing-keys", help="Rotate the log key and the scoreca
 
 @signing_keys.command(name="list")
 async def list_(*, data: Data = DEFAULT_DATA, json: Json = False) -> None:
-    """List every key that the ledger has had, with its file."""
+    """List every key that the ledger has had, with its file, and files not used yet."""
     async with open_deployment(data) as deployment:
         history, files = deployment.keys.history, read_keys(data)
     lines = []
@@ -23,6 +23,7 @@ async def list_(*, data: Data = DEFAULT_DATA, json: Json = False) -> None:
         ]
         state = "signing" if key.retired_seq is None else "retired"
         lines.append("  ".join([f"{key.purpose:<9}", state, key.public_key, *names]))
+    lines += [f"unused  {path.name}" for s, path in files.items() if not history.has_used(s)]
     report(history, "\n".join(lines), json=json)
 
 

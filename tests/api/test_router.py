@@ -13,6 +13,7 @@ from ledger.events.core import HostExcluded
 from ledger.events.routes import PaymentRouted
 from ledger.scorecards import sign_payload, verify_payload
 from probelog.audit.run import Options, audit_log
+from probelog.rotation import retire_key, rotate_key
 from sandbox.chain import usdc
 from sandbox.market import conduct
 from sandbox.market.shop import shop
@@ -137,6 +138,20 @@ async def test_the_audit_reproduces_a_receipt_and_catches_one_that_we_falsified(
         signature = sign_payload(payload, deployment.keys.scorecard)
         found = await audited({"signed_payload": payload, "signature": signature})
         assert (found.exit_code, said in found.text) == (1, True), found.text
+
+
+async def test_case_47_a_receipt_outlasts_the_key_that_signed_it(agent, tmp_path):
+    deployment, route = agent.market.deployment, await agent.route()
+    await agent.pay(route)
+    saved = (await agent.receipt(route, 10)).json()
+    rotated = await rotate_key(deployment, "scorecard")
+    await retire_key(deployment, "scorecard")
+    again = (await agent.client.get(f"/receipts/{route['route_id']}")).json()
+    verify_payload(saved["signed_payload"], again["signature"], rotated.new_key)
+    await export_log(tmp_path / "log", deployment.ledger, deployment.notary, deployment.projections)
+    (file := tmp_path / "receipts.json").write_text(json.dumps([saved, again]))
+    found = await audit_log(tmp_path / "log", Options(scorecards=[file]))
+    assert (found.exit_code, found["replay"].counts["scorecards"]) == (0, 2), found.text
 
 
 async def test_a_receipt_is_only_for_a_confirmed_payment_on_the_routes_own_terms(agent):

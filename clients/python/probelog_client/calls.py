@@ -111,9 +111,9 @@ class Calls:
         return _decoded(entry, dict[str, Any])
 
     def published_key(self) -> Steps[str]:
-        """The scorecard key, on the oracle's word. Fetch it once, and keep it to pin."""
-        key = (yield from self._get("/.well-known/probelog-pubkey")).decode(errors="replace")
-        read_key(key)
+        """The newest scorecard key, on the oracle's word. Fetch it once, and keep it to pin."""
+        pem = yield from self._get("/.well-known/probelog-pubkey", newest="true")
+        read_key(key := pem.decode(errors="replace"))
         return key
 
     def _pinned(self) -> str:

@@ -24,7 +24,10 @@ def verify_inclusion(entry: bytes, proof: str, log_key: str) -> int:
             return index
     except (ValueError, IndexError, CryptoError):
         pass
-    raise Unverified("The proof does not show this entry in the log of the pinned key.")
+    raise Unverified(
+        "The proof does not show this entry in the log of the pinned key. After a rotation, "
+        "an old day's proof needs the old key, and any other the new one."
+    )
 
 
 def _tree_head(checkpoint: str, log_key: str) -> tuple[int, bytes]:

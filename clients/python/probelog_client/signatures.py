@@ -37,4 +37,7 @@ def verify_signed(answer: Mapping[str, Any], key: str) -> dict[str, Any]:
                 return msgspec.json.decode(payload, type=dict[str, Any])
     except (LookupError, ValueError, TypeError, AttributeError, msgspec.DecodeError):
         pass
-    raise Unverified("The answer is not signed by the pinned key.")
+    raise Unverified(
+        "The answer is not signed by the pinned key. If /.well-known/probelog-keys shows a "
+        "rotation, confirm the new key with the operator and pin it."
+    )
