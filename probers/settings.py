@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from ledger.config import Section, ServiceUrl
 from probers.catalog.sources import source_name
+from probers.outbound.addresses import Guard
 from projections.rules.urls import BadUrl
 
 
@@ -25,6 +26,9 @@ class CatalogSettings(Section, frozen=True):
 class NetworkSettings(Section, frozen=True):
     allow: tuple[str, ...] = ()
     control_urls: tuple[ServiceUrl, ...] = ()
+
+    def __post_init__(self) -> None:
+        Guard(self.allow)  # a bad range is refused at the start, and not in each later sweep
 
 
 class ProbingSettings(Section, frozen=True):

@@ -32,6 +32,7 @@ Headers: TypeAlias = list[tuple[bytes, bytes]]
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
 _NO_SNIFF = (b"x-content-type-options", b"nosniff")
 _NO_STORE = (b"cache-control", b"no-store")
+_CLOSE = (b"connection", b"close")
 _CORS = [(b"access-control-allow-origin", b"*"), (b"access-control-expose-headers", b"*")]
 _PREFLIGHT = [
     (b"access-control-allow-methods", b"GET, HEAD"),
@@ -127,7 +128,8 @@ class _Reply:
     def __init__(self, send: Send, scope: Message, *, shareable: bool) -> None:
         self._send = send
         self._client: str = scope[CLIENT]
-        self._public = shareable and scope["method"] in _READS
+        self._writes = scope["method"] not in _READS
+        self._public = shareable and not self._writes
         self.started = asyncio.Event() if HEAD_ONLY in scope else None
 
     async def send(self, message: Message) -> None:
@@ -164,6 +166,8 @@ class _Reply:
             elif status < 400:
                 caching = header
         headers.append(caching)
+        if status == 413 or (status >= 400 and self._writes):
+            headers.append(_CLOSE)  # Granian hangs up on an unread body, and would not say so
         if self._public:
             headers += _CORS
         if limiter := self.limiter:

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from anchoring.exporting import export_log
+from ledger.errors import UsageError
 from probelog.deployment import open_deployment
 from probelog.terminal import DEFAULT_DATA, Data, Json, progress_bar, report
 
@@ -14,6 +15,11 @@ async def export(folder: Path, /, *, data: Data = DEFAULT_DATA, json: Json = Fal
         Where the copy is. Only what is new is written.
     """
     async with open_deployment(data) as opened:
+        if opened.folder.resolve().is_relative_to(folder.resolve()):
+            raise UsageError(
+                f"{folder} holds this ledger's private keys, and an export is for publishing. "
+                "Give a folder of its own."
+            )
         with progress_bar("Exporting") as progress:
             done = await export_log(
                 folder, opened.ledger, opened.notary, opened.projections, progress, opened.private

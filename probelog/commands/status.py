@@ -20,6 +20,7 @@ def _described(health: Health) -> str:
         f"{health.probes24h:,} probes in 24 hours, {health.spent_today:g} USDC spent today",
     ]
     for name, job in health.jobs.items():
-        state = f"last success {job.last_success or 'never'}" if job.enabled else "switched off"
-        lines.append(f"  {name:<12}{state}")
+        # Some jobs leave no trace of a success, so "never" would be a false alarm.
+        state = f"last success {job.last_success}" if job.last_success else "switched on"
+        lines.append(f"  {name:<12}{state if job.enabled else 'switched off'}")
     return "\n".join([*lines, *(f"Overdue: {sentence}" for sentence in health.overdue)])

@@ -12,7 +12,7 @@ from api.accounts.settings import AccountSettings
 from api.pages.settings import SiteSettings
 from api.selling.settings import SellingSettings
 from api.settings import ApiSettings
-from ledger.config import Section
+from ledger.config import URL_PATTERN, Section
 from ledger.errors import UsageError
 from probers.buying.settings import BuyingSettings
 from probers.chain.settings import ChainSettings
@@ -69,6 +69,6 @@ def _in_toml_terms(message: str) -> str:
         name = f"[{table}] {key + '.' if key else ''}{unknown[1]}" if table else unknown[1]
         return f"there is no setting {name}. Correct or remove it."
     problem = problem.replace(
-        "`str` matching regex '^https?://[^\\\\s/]+\\\\S*$'", "an http(s) URL"
+        f"`str` matching regex {URL_PATTERN!r}", "an http(s) URL with a valid host and port"
     )
     return f"{f'[{table}] {key}'.strip()} has a bad value. {problem.rstrip('.')}."

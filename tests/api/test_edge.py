@@ -129,6 +129,7 @@ async def test_under_granian_urls_are_decoded_once_bodies_bounded_and_head_answe
         for body in (b" " * 65_537, endless()):
             refused = await web.post("/write", content=body)
             assert (refused.status_code, refused.json()["error"]) == (413, "payload_too_large")
+            assert refused.headers["Connection"] == "close"  # or the next request would be lost
         assert (await web.post("/write", content=b"{}".ljust(65_536))).status_code == 201
         for body in (b"{", b'{"\xff": ""}', b"[" * 50_000, b'{"a": 1}', b""):
             assert (await web.post("/write", content=body)).json()["error"] == "invalid_request"

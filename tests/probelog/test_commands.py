@@ -56,6 +56,9 @@ def test_only_the_file_that_init_writes_names_outside_services(tmp_path):
             '[anchoring]\ncalendars = ["a.test"]',
             "calendars[0] has a bad value. Expected an http(s)",
         ),
+        ('[anchoring]\ncalendars = ["http://a.test:65536"]', "a valid host and port"),
+        ('[chain]\nrpc_url = "http://[::1"', "[chain] rpc_url has a bad value"),
+        ('[network]\nallow = ["10.0.0/33"]', "[network] allow has a bad value"),
         ("[api\n", "line 1"),
     ],
 )
@@ -64,6 +67,14 @@ def test_a_wrong_setting_is_refused_by_name(tmp_path, text, message):
     with pytest.raises(UsageError) as refusal:
         load_settings(tmp_path)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("place", [".", ".."])
+async def test_an_export_never_shares_a_folder_with_the_private_keys(deployment, place):
+    folder = deployment.folder / place
+    done = await probelog("export", folder, "--data", deployment.folder)
+    assert (done.returncode, "private keys" in done.stderr) == (2, True)
+    assert not (folder / "checkpoint").exists()
 
 
 async def test_an_exclusion_is_public_and_keeps_the_history(deployment, clock):
