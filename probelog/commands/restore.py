@@ -40,7 +40,7 @@ async def restore(
         else:
             done = await restore_in_place(data, since or (), progress)
     lines = [
-        done.audit.text,
+        f"The audit passed, with the root {done.audit.root}" if done.audit.ok else done.audit.text,
         f"{data} holds {done.audit.size or 0:,} entries. Taken back: {done.taken_back:,}.",
     ]
     if backup and done.kept_private:

@@ -55,8 +55,7 @@ class Visitor:
 @asynccontextmanager
 async def visit(deployment: Deployment) -> AsyncIterator[Visitor]:
     base_url = f"{deployment.settings.api.public_url}/api/v1/"
-    async with (
-        open_app(deployment) as app,
-        httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url=base_url) as client,
-    ):
-        yield Visitor(deployment, client)
+    async with open_app(deployment) as app:
+        transport = httpx.ASGITransport(app)  # type: ignore[arg-type]  # dict, not MutableMapping
+        async with httpx.AsyncClient(transport=transport, base_url=base_url) as client:
+            yield Visitor(deployment, client)

@@ -52,5 +52,5 @@ async def serving(deployment: Deployment, port: int) -> AsyncIterator[str]:
             yield f"http://{DEFAULT_HOST}:{port}"
         finally:
             stopping.set()
-            server.stop()
+            server.stop()  # type: ignore[no-untyped-call]
             await running

@@ -57,7 +57,8 @@ async def restore_in_place(folder: Path, since: Sequence[str], progress: Progres
     async with open_deployment(folder) as deployment:
         await require_cosigned_history(deployment.ledger, deployment.private)
         await _rebuild(deployment, progress)
-        return Restored(taken, await audit_log(_Stored(deployment), Options(progress=progress)))
+        options = Options(key=ledger.created.log_key, progress=progress)
+        return Restored(taken, await audit_log(_Stored(deployment), options))
 
 
 async def restore_backup(
