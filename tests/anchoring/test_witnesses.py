@@ -8,10 +8,12 @@ import pytest
 from anchoring.cosigned import QUORUM_PATH, path_of, read_cosigned
 from ledger.checkpoints import Checkpoint
 from ledger.cosignatures import COSIGNATURE, cosigned_at_s
+from ledger.days import HOUR_MS
 from ledger.errors import BadNote, UsageError
 from ledger.notes import Note, Verifier
 from probelog.jobs.witness import witness_checkpoint
 from probelog.rotation import retire_key, rotate_key
+from probelog.service.schedule.witness import WITNESS
 from probelog.settings import load_settings
 from sandbox.witness import Witness
 from tests.api.clients import served
@@ -116,6 +118,41 @@ async def test_the_command_names_who_failed_and_the_service_cosigns_by_itself(lo
         while (reply := await client.get(f"/log/{QUORUM_PATH}")).status_code == 404:
             await asyncio.sleep(0.5)
     assert {s.name for s in Note.parse(reply.text).signatures} == {ORIGIN, "w0.test", "w2.test"}
+
+
+async def test_a_witness_that_is_silent_for_an_hour_is_overdue(log, monkeypatch):
+    await log.cosign()
+    assert not (await WITNESS.standing(log.deployment)).overdue
+    later = log.deployment.ledger.clock() + 2 * HOUR_MS
+    monkeypatch.setattr(log.deployment.ledger, "clock", lambda: later)
+    log.witnesses[0].mode = "down"
+    await log.cosign()
+    [said] = (await WITNESS.standing(log.deployment)).overdue
+    assert "w0.test has cosigned nothing since" in said
+
+
+@pytest.mark.parametrize(
+    ("vkey", "signature"),
+    [
+        (
+            "remora.n621.de+da77ade7+BOvN63jn/bLvkieywe8R6UYAtVtNbZpXh34x7onlmtw2",
+            "2net5wAAAABqEiEgPlfF3V06o0Y+fHM+J5J9s27wgxxcOVSpZ/2g/KSiXCg9DEZI+aVCIobWX9sXTynk5XeU"
+            "/zZ0WBxtqB0DrAWfBw==",
+        ),
+        (
+            "witness.stagemole.eu+67f7aea0+BEqSG3yu9YrmcM3BHvQYTxwFj3uSWakQepafafpUqklv",
+            "Z/euoAAAAABqEiEgw0i+7g2ENfDAWHmtRzCfKTHSDwYDJA2NmKeGi9Y8FtEyOUvVr+AJmIY/2TUFucgKi7lI"
+            "7cUiOvKFYe/TmN9DAg==",
+        ),
+    ],
+)
+def test_cosignatures_that_public_witnesses_made_for_a_public_log_verify(vkey, signature):
+    key = Verifier.parse(vkey, COSIGNATURE)
+    note = (
+        "arche2025h1.staging.ct.transparency.dev\n1432088532\n"
+        f"U7WM79jrzyhGZ5/GUBTpM7NzwdyfFx61t3RovgcC4Ro=\n\n— {key.name} {signature}\n"
+    )
+    assert cosigned_at_s(Note.parse(note), key) == 0x6A122120
 
 
 ONE = f'{{ url = "http://127.0.0.1:1", key = "{Witness("w.test").vkey}" }}'
