@@ -65,6 +65,11 @@ def encode_entry(seq: int, at: int, prev: bytes, event: bytes) -> bytes:
     return _ENVELOPE % (seq, at, prev.hex().encode(), event)
 
 
+def event_bytes(raw: bytes) -> bytes:
+    """The event of a stored entry, exactly as it was encoded."""
+    return raw.partition(b',"event":')[2][:-1]
+
+
 def decode_envelope(raw: bytes) -> Envelope:
     try:
         return _decode_envelope(raw)

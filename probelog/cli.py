@@ -21,6 +21,7 @@ COMMANDS = {
     "init": "Begin a ledger: keys, entry 0 and a settings file.",
     "catalog": "Read discovery listings.",
     "probe": "Probe endpoints without paying.",
+    "vantage": "Probe from this machine, or manage the machines that do.",
     "buy": "Buy from endpoints, within the budget.",
     "reconcile": "Resolve open payments on chain.",
     "anchor": "Seal finished days, submit them to calendars and upgrade their proofs.",

@@ -32,6 +32,14 @@ def create_key(folder: Path, purpose: Purpose) -> Path:
     return path
 
 
+def vantage_key(folder: Path) -> SigningKey:
+    """The one key in a vantage's folder. The first use makes it."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (path := folder / "vantage.key").exists():
+        _store(path, SigningKey.generate())
+    return read_key(path)
+
+
 def copy_keys(source: Path, target: Path) -> None:
     """Adds the keys of one folder to those of another."""
     (target / FOLDER_NAME).mkdir(mode=0o700, exist_ok=True)

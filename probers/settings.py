@@ -35,4 +35,5 @@ class ProbingSettings(Section, frozen=True):
     interval_hours: Annotated[int, Meta(ge=1, le=168)] = 24
     vantage: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]{0,39}$")] = "main"
     concurrency: Annotated[int, Meta(ge=1, le=5000)] = 200
+    lease_seconds: Annotated[int, Meta(ge=5, le=3600)] = 120
     host_requests_per_second: Annotated[int, Meta(ge=1)] = 10

@@ -1,7 +1,8 @@
 """Limits, cache and CORS headers, HEAD, and routing on the path as it was sent.
 
 A route with `opt={"keyed": True}` keeps its own quota: requests to it that carry an Authorization
-header count here only when they are answered with 401.
+header count here only when they are answered with 401. So do those to a route with
+`opt={"signed": True}`, which checks that header itself and may set its own `request_max_body_size`.
 """
 
 import asyncio
@@ -67,7 +68,7 @@ class Front:
         reply = _Reply(send, scope, shareable=not authorized)
         try:
             self._admit(scope, reply, authorized)
-            _check(scope, length)
+            _check(scope, length, self._body_limit(scope) if authorized else MAX_BODY_BYTES)
         except ApiError as error:
             return await reply.refuse(error)
         if preflight:
@@ -93,12 +94,19 @@ class Front:
             raise ApiError(429, "rate_limited", reason, headers={"retry-after": str(wait_s)})
 
     def _is_keyed(self, scope: Message) -> bool:
+        handler = self._handler(scope)
+        return bool(handler and (handler.opt.get("keyed") or handler.opt.get("signed")))
+
+    def _body_limit(self, scope: Message) -> int:
+        handler = None if scope["method"] in _READS else self._handler(scope)
+        return int(handler.resolve_request_max_body_size()) if handler else MAX_BODY_BYTES
+
+    def _handler(self, scope: Message) -> Any:
         route = self.litestar.asgi_router.handle_routing
         try:
-            handler = route(path=normalize_path(scope["path"]), method=scope["method"])[1]
+            return route(path=normalize_path(scope["path"]), method=scope["method"])[1]
         except HTTPException:
-            return False
-        return bool(handler.opt.get("keyed"))
+            return None
 
 
 def _prepare(scope: Message) -> None:
@@ -109,10 +117,10 @@ def _prepare(scope: Message) -> None:
         scope["query_string"] = b"&".join([p for p in query.split(b"&") if p.partition(b"=")[2]])
 
 
-def _check(scope: Message, length: bytes) -> None:
+def _check(scope: Message, length: bytes, max_bytes: int) -> None:
     """Litestar counts a body that states no length as it arrives."""
-    if length.isdigit() and float(length) > MAX_BODY_BYTES:
-        reason = f"A request body holds at most {MAX_BODY_BYTES // 1024} KiB."
+    if length.isdigit() and float(length) > max_bytes:
+        reason = f"A request body holds at most {max_bytes // 1024} KiB."
         raise ApiError(413, "payload_too_large", reason)
     if b"%00" in scope["query_string"]:
         raise invalid_request("The query holds a NUL character.")

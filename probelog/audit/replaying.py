@@ -18,7 +18,7 @@ from ledger.storage.sqlite import SqliteDatabase
 from probelog.audit.claims import Answer, Card
 from probelog.audit.entries import Page
 from probelog.audit.replays import all_of
-from probelog.audit.replays.base import Derived
+from probelog.audit.replays.base import Derived, Watcher
 from probelog.audit.report import Check, Wrong
 from projections.folds.base import Fold, State
 from projections.rules.urls import BadUrl
@@ -42,6 +42,11 @@ async def temporary_replay() -> AsyncIterator[Replay]:
             await database.close()
 
 
+def _does_not_follow(entry: Entry, problem: str) -> Wrong:
+    name = entry.event.type_name()
+    return Wrong(f"Entry {entry.seq} ({name}) does not follow. {problem}", seq=entry.seq)
+
+
 class Replaying:
     def __init__(
         self, replay: Replay, origin: str, claims: Iterable[Answer | Card], check: Check
@@ -55,6 +60,7 @@ class Replaying:
             kind: [d for d in derived if issubclass(kind, d.events)]
             for kind in EVENT_TYPES.values()
         }
+        self._watchers = [(watcher, watcher.begin(origin)) for watcher in all_of(Watcher)]
         self._held: list[Entry] = []
         self._last_hash = b""
         self._latest: Answer | Card | None = None  # of those stated just before the next entry
@@ -107,6 +113,11 @@ class Replaying:
                 self._note_if_stale(self._latest, entry)
             for derived in self._derived[type(entry.event)]:
                 await self._check_derived(derived, entry)
+            for watcher, see in self._watchers:
+                if problem := await see(entry, raw, self):
+                    raise _does_not_follow(entry, problem)
+                if isinstance(entry.event, watcher.counted):
+                    self._check.count(watcher.name)
             self._held.append(entry)
             self._last_hash = leaf
             if seq + 1 in self._claims:
@@ -127,8 +138,7 @@ class Replaying:
         except _UNFIT as error:
             problem = f"It holds a value that cannot be used: {error}."
         if problem:
-            name = entry.event.type_name()
-            raise Wrong(f"Entry {entry.seq} ({name}) does not follow. {problem}", seq=entry.seq)
+            raise _does_not_follow(entry, problem)
         self._check.count(derived.name)
 
     async def _reproduce(self, head: Checkpoint) -> None:

@@ -13,6 +13,7 @@ from ledger.days import HOUR_MS
 from ledger.errors import UsageError
 from ledger.events.probes import EndpointProbed
 from probelog.deployment import Deployment
+from probelog.jobs.probe_share import holding_every_host, probe_share
 from probelog.network import excluded_hosts, open_operator_client, open_outbound
 from probers.due import Wanted, all_listed, due, target_of
 from probers.liveness.controls import Controls
@@ -20,9 +21,12 @@ from probers.liveness.prober import Observation, Prober, Target
 from probers.liveness.sweep import Sweep
 from probers.outbound.client import TIMEOUT_S
 from projections.answers.templates import endpoint_url_for, templates_in_force
+from projections.answers.vantages import vantages_in_force
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.templates import Template
+from projections.folds.vantages import VANTAGES
 from projections.rules.urls import endpoint_id, host_of, normalise_url
+from projections.store.view import View
 
 REPLAN_S = 30
 TARGETS_PER_READ = 16
@@ -45,22 +49,48 @@ class Summary:
     excluded: int = 0
     results: list[EndpointProbed] = field(default_factory=list)  # of named URLs only
 
+    def add(self, events: Sequence[EndpointProbed]) -> None:
+        self.probed += len(events)
+        self.verdicts.update(event.l0.verdict for event in events)
+        self.reasons.update(event.l0.reason for event in events if event.l0.reason)
+
+    def log(self) -> None:
+        if self.probed:
+            log.info("probe.swept", **self.verdicts, reasons=dict(self.reasons))
+
 
 async def probe_due(deployment: Deployment, progress: Progress | None = None) -> Summary:
-    """What falls due while a large host is still being swept joins the same run."""
-    interval_ms = deployment.settings.probing.interval_hours * HOUR_MS
+    """What falls due while a large host is still being swept joins the same run.
+
+    Where there are vantages, this host probes only its share.
+    """
+    settings = deployment.settings.probing
+    interval_ms, alone = settings.interval_hours * HOUR_MS, [settings.vantage]
 
     async def find(online: bool = True) -> list[Wanted]:
         async with deployment.projections.current() as view:
-            return await due(view, deployment.ledger.clock(), interval_ms, online=online)
+            return await due(
+                view, deployment.ledger.clock(), interval_ms, live=alone, online=online
+            )
 
-    return await _Run(deployment, progress, find_more=find).through(await find())
+    if not await _has_vantages(deployment):
+        if not (wanted := await find()):
+            return Summary()
+        async with holding_every_host(deployment):
+            if not await _has_vantages(deployment):  # one enrolled just now may hold hosts already
+                return await _Run(deployment, progress, find_more=find).through(wanted)
+    summary = Summary()
+    await probe_share(deployment, summary.add)
+    summary.log()
+    return summary
 
 
 async def probe_all(deployment: Deployment, progress: Progress | None = None) -> Summary:
     async with deployment.projections.current() as view:
+        await _require_own_name(deployment, view)
         wanted = await all_listed(view)
-    return await _Run(deployment, progress).through(wanted)
+    async with holding_every_host(deployment):
+        return await _Run(deployment, progress).through(wanted)
 
 
 async def probe_urls(
@@ -68,6 +98,7 @@ async def probe_urls(
 ) -> Summary:
     """A URL that means no known endpoint is probed as it is, and tracked without being listed."""
     async with deployment.projections.current() as view:
+        await _require_own_name(deployment, view)
         urls = [await endpoint_url_for(view, normalise_url(url)) for url in urls]
     if refused := await excluded_hosts(deployment) & set(map(host_of, urls)):
         raise UsageError(
@@ -77,6 +108,18 @@ async def probe_urls(
     named = {endpoint_id(url): url for url in urls}
     wanted = [Wanted(host_of(url), key) for key, url in named.items()]
     return await _Run(deployment, progress, named=named).through(wanted)
+
+
+async def _has_vantages(deployment: Deployment) -> bool:
+    async with deployment.projections.current() as view:
+        await _require_own_name(deployment, view)
+        return bool(await vantages_in_force(view))
+
+
+async def _require_own_name(deployment: Deployment, view: View) -> None:
+    """An unsigned probe under a vantage's name would fail every audit from then on."""
+    if await view.get(VANTAGES, name := deployment.settings.probing.vantage):
+        raise UsageError(f"[probing] vantage is {name}, which is an enrolled name. Choose another.")
 
 
 @dataclass
@@ -109,8 +152,7 @@ class _Run:
             prober = Prober(outbound, settings.probing.vantage, deployment.ledger.clock, TIMEOUT_S)
             sweep = Sweep(prober, controls, settings.probing.concurrency)
             await sweep.run(self._hosts(wanted, controls), self._record)
-        if self.summary.probed:
-            log.info("probe.swept", **self.summary.verdicts, reasons=dict(self.summary.reasons))
+        self.summary.log()
         return self.summary
 
     async def _refresh(self) -> None:
@@ -161,7 +203,7 @@ class _Run:
             page = [queue.popleft() for _ in range(min(len(queue), TARGETS_PER_READ))]
             async with self.deployment.projections.view() as view:
                 known = await view.get_many(ENDPOINTS, [one.key for one in page])
-            for _, key, challenge_only in page:
+            for _, key, challenge_only, *_ in page:
                 if host in self._excluded:
                     self._unrecorded.discard(key)
                     self.summary.excluded += 1
@@ -181,9 +223,7 @@ class _Run:
             await self.deployment.ledger.append(*events, blobs=blobs)
         self._unrecorded.difference_update(endpoint_id(one.event.url) for one in observations)
         self.summary.excluded += len(observations) - len(kept)
-        self.summary.probed += len(events)
-        self.summary.verdicts.update(event.l0.verdict for event in events)
-        self.summary.reasons.update(event.l0.reason for event in events if event.l0.reason)
+        self.summary.add(events)
         if self.named:
             self.summary.results += events
         self._show_progress()

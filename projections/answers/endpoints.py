@@ -8,7 +8,7 @@ from ledger.events.probes import L0Verdict
 from ledger.text import clean
 from projections.answers.purchases import L1Answer, L2Answer, l1_answer, l2_answer
 from projections.answers.stamp import Part, Stamped, iso_or_null, stamp
-from projections.folds.endpoints import ENDPOINTS, Endpoint
+from projections.folds.endpoints import ENDPOINTS, Endpoint, liveness_of
 from projections.folds.exclusions import EXCLUSIONS, Exclusion
 from projections.rules.l0 import published_l0
 from projections.rules.networks import normalise_network
@@ -45,6 +45,7 @@ class L0Answer(Part, frozen=True):
     notes: list[str]
     seq: int | None  # the probe that the verdict rests on
     awaiting_retry: bool  # it failed once, which is not yet a finding
+    reached_by: str | None  # another vantage, whose answer keeps a fail from being published
     latest: LatestProbe | None
 
 
@@ -54,6 +55,14 @@ class LivenessAnswer(Part, frozen=True):
     p95: int | None = None
     success_rate: float | None = None
     samples: int = 0
+
+
+class VantageLatency(Part, frozen=True):
+    vantage: str
+    p50: int | None
+    p95: int | None
+    success_rate: float | None
+    samples: int
 
 
 class SourceAnswer(Part, frozen=True):
@@ -84,6 +93,7 @@ class EndpointAnswer(Stamped, frozen=True):
     offers: list[OfferAnswer]
     l0: L0Answer
     liveness: LivenessAnswer
+    vantages: list[VantageLatency]
     l1: L1Answer
     l2: L2Answer
     tier: Tier
@@ -178,6 +188,7 @@ def _answer(view: View, endpoint: Endpoint, exclusions: Mapping[str, Exclusion])
         offers=[offer_answer(offer) for offer in endpoint.offers],
         l0=l0_answer(endpoint),
         liveness=liveness_answer(endpoint, view.as_of),
+        vantages=latency_by_vantage(endpoint, view.as_of),
         l1=l1_answer(endpoint.purchases, scores, view.as_of),
         l2=l2_answer(scores),
         tier=scores.tier,
@@ -218,8 +229,24 @@ def l0_answer(endpoint: Endpoint) -> L0Answer:
         notes=list(basis.notes) if basis else [],
         seq=basis.seq if basis else None,
         awaiting_retry=published.retry_at is not None,
+        reached_by=published.reached_by,
         latest=latest,
     )
+
+
+def latency_by_vantage(endpoint: Endpoint, as_of: int) -> list[VantageLatency]:
+    sampled = endpoint.sampled(as_of)
+    return [
+        VantageLatency(
+            vantage=name,
+            p50=live.p50_ms,
+            p95=live.p95_ms,
+            success_rate=ratio(live.successes, live.samples),
+            samples=live.samples,
+        )
+        for name in sorted({probe.vantage for probe in sampled})
+        if (live := liveness_of([probe for probe in sampled if probe.vantage == name]))
+    ]
 
 
 def liveness_answer(endpoint: Endpoint, as_of: int) -> LivenessAnswer:

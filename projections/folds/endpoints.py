@@ -235,6 +235,8 @@ class EndpointColumns(Columns, frozen=True):
     probed_at: int | None
     swept_at: int | None
     retry_at: int | None
+    failed_by: str | None  # the vantage of the newest probe, if that failed or was blind
+    reached_by: str | None
     covered: int  # has samples in the window
     bought: int  # we have signed a payment to it
     has_counted: int
@@ -271,6 +273,8 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         probed_at=endpoint.probes[-1].at if endpoint.probes else None,
         swept_at=endpoint.swept_at,
         retry_at=l0.retry_at,
+        failed_by=_failed_by(endpoint.probes[-1]) if endpoint.probes else None,
+        reached_by=l0.reached_by,
         covered=int(score is not None),
         bought=int(bool(endpoint.purchases)),
         has_counted=int(endpoint.has_counted),
@@ -280,6 +284,10 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         trend_tenths=scores.trend_tenths,
         grades=tally(endpoint.grades, as_of) if endpoint.grades else None,
     )
+
+
+def _failed_by(probe: Probe) -> str | None:
+    return probe.vantage if probe.verdict == "fail" or probe.reason in BLIND_REASONS else None
 
 
 def _next_ageing(endpoint: Endpoint, as_of: int) -> int:

@@ -1,4 +1,4 @@
-"""What check 6 reproduces. Each Route, Scorecard and Derived here is found by import."""
+"""What check 6 reproduces. Each Route, Scorecard, Derived and Watcher here is found by import."""
 
 import importlib
 import pkgutil

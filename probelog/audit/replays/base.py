@@ -1,4 +1,4 @@
-"""The three things that a module of this folder may contribute."""
+"""The things that a module of this folder may contribute."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -53,3 +53,16 @@ class Derived:
     name: str  # what the report counts them as
     events: tuple[type[Event], ...]  # with their subclasses
     check: Callable[[Entry, Before], Awaitable[str | None]]  # what is wrong, as a sentence
+
+
+See = Callable[[Entry, bytes, Before], Awaitable[str | None]]
+"""Given each entry in turn and its bytes, what is wrong, as a sentence."""
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """A rule that spans entries. It sees every one, so it must be quick."""
+
+    name: str  # what the report counts `counted` as
+    counted: tuple[type[Event], ...]
+    begin: Callable[[str], See]  # for the log with this origin

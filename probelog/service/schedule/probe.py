@@ -1,11 +1,13 @@
-"""Unpaid probes. They are overdue when endpoints go unprobed, or the prober cannot see."""
+"""Unpaid probes. They are overdue when endpoints go unprobed, or a prober is blind or silent."""
 
 from itertools import takewhile
 
-from ledger.days import HOUR_MS
+from ledger.days import HOUR_MS, MINUTE_MS, to_iso
 from ledger.storage.database import marks
 from probelog.deployment import Deployment
 from probelog.service.job import Job, Standing, on_first_run
+from probers.fleet.leases import last_contacts
+from projections.answers.vantages import vantages_in_force
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.exclusions import EXCLUSIONS
 from projections.folds.probe_hours import PROBE_HOURS, hour_key
@@ -13,6 +15,7 @@ from projections.store.view import View
 
 OVERDUE_AFTER_INTERVALS = 2
 NEVER_PROBED_SAMPLE = 100
+SILENT_AFTER_MS = 20 * MINUTE_MS
 
 
 async def _standing(deployment: Deployment) -> Standing:
@@ -40,7 +43,19 @@ async def _standing(deployment: Deployment) -> Standing:
         overdue.append(f"Endpoints listed over {hours} hours ago have never been probed.")
     if count and 2 * blind >= count:  # a few blind retries between sweeps are no outage
         overdue.append(f"The last {blind:,} probes saw nothing: the prober is offline or broken.")
-    return Standing(swept_at, overdue)
+    return Standing(swept_at, overdue + await _silent_vantages(deployment))
+
+
+async def _silent_vantages(deployment: Deployment) -> list[str]:
+    async with deployment.projections.view() as view:
+        vantages = await vantages_in_force(view)
+    contacts = await last_contacts(deployment.private) if vantages else {}
+    heard = {name: contacts.get(name, vantage.enrolled_at) for name, vantage in vantages.items()}
+    return [
+        f"The vantage {name} has been silent since {to_iso(at)}. Start it, or revoke it."
+        for name, at in heard.items()
+        if deployment.ledger.clock() - at > SILENT_AFTER_MS
+    ]
 
 
 async def _blind_probes_in_a_row(view: View, since: int) -> int:
