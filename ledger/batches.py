@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
+import msgspec
 from nacl.signing import SigningKey
 
-from ledger.entries import encode_event
 from ledger.errors import BadNote
 from ledger.events.probes import EndpointProbed
 from ledger.events.vantages import VantageReported
@@ -21,7 +21,8 @@ def batch_digest(encoded_events: Sequence[bytes]) -> str:
 def sign_batch(
     origin: str, vantage: str, probes: Sequence[EndpointProbed], key: SigningKey
 ) -> VantageReported:
-    digest = batch_digest([encode_event(probe) for probe in probes])
+    """Even a probe that no ledger would take, so that the service refuses it and the rest go on."""
+    digest = batch_digest([msgspec.json.encode(probe) for probe in probes])
     signature = sign_payload(_statement(origin, vantage, len(probes), digest), key)
     return VantageReported(vantage, len(probes), digest, signature)
 

@@ -20,7 +20,7 @@ from tests.probers.fleet.fleets import be_live, claimed, open_fleet, work
 from tests.probing import seller
 
 URL = "https://seller.test/search"
-URLS = [f"https://shop{host}.test/{path}" for host in range(12) for path in "ab"]
+URLS = sorted(f"https://shop{host}.test/{path}" for host in range(12) for path in "ab")
 
 
 def cut_off():
