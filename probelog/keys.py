@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nacl.signing import SigningKey
 
-from ledger.errors import MissingKey
+from ledger.errors import MissingKey, UsageError
 from ledger.events.keys import Purpose
 from ledger.files import replace_file, sync_folder
 
