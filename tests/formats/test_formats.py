@@ -1,0 +1,65 @@
+"""What each format's release stored still opens, audits and gives the same scores."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from anchoring.exporting import export_log
+from ledger.events.core import FORMAT
+from ledger.storage.integrity import check_ledger
+from probelog.audit.run import Options, audit_log
+from probelog.deployment import open_deployment
+from tests.api.clients import api_client
+from tests.deployments import listed
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+def stored(request, tmp_path):
+    with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return json.loads((tmp_path / "expected.json").read_text())
+
+
+def fields_of(then, now):
+    """A later release may add fields."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {key: fields_of(then[key], now[key]) for key in then if key in now}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(fields_of, then, now))
+    return now
+
+
+async def test_the_export_audits_and_its_scorecards_are_reproduced(stored, tmp_path):
+    cards = [tmp_path / "rankings.json", tmp_path / "score.json"]
+    options = Options(key=stored["vkey"], bitcoin=str(tmp_path / "headers.json"), scorecards=cards)
+    report = await audit_log(tmp_path / "log", options)
+    assert (report.ok, report.counts["passed"]) == (True, 5), report.text
+    assert report["replay"].counts["scorecards"] == len(stored["answers"]["/rankings"]["data"]) + 1
+
+
+@pytest.mark.parametrize("rebuilt", [False, True], ids=["as stored", "rebuilt"])
+async def test_the_data_folder_gives_the_same_answers(stored, tmp_path, rebuilt):
+    async with open_deployment(tmp_path / "data", clock=lambda: stored["at"]) as opened:
+        if rebuilt:
+            await opened.projections.rebuild()
+        async with api_client(opened) as client:
+            for path, then in stored["answers"].items():
+                assert fields_of(then, (await client.get(path)).json()) == then, path
+            customer = {"Authorization": f"Bearer {stored['apiKey']}"}
+            assert (await client.get("/api/v1/keys", headers=customer)).status_code == 200
+    tiers = {service["tier"] for service in stored["answers"]["/api/services"]}
+    assert tiers >= {"gold", "avoid", "unrated"}
+
+
+async def test_the_history_goes_on(stored, tmp_path):
+    (kept := tmp_path / "kept").write_bytes((tmp_path / "log/checkpoint").read_bytes())
+    async with open_deployment(tmp_path / "data", clock=lambda: stored["at"]) as own:
+        await check_ledger(own.ledger.database)
+        added = await own.ledger.append(listed("https://later.test/", stored["at"]))
+        await export_log(tmp_path / "log", own.ledger, own.notary, own.projections)
+    report = await audit_log(
+        tmp_path / "log", Options(key=stored["vkey"], since=kept, replay=False)
+    )
+    assert (report.ok, report.size) == (True, added.seq + 1), report.text
