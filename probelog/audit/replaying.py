@@ -82,6 +82,9 @@ class Replaying:
                 self._conclude(card, problem)
         if self._halted:
             return
+        for _, watch in self._watchers:
+            if problem := watch.end():
+                raise Wrong(problem, seq=size - 1)
         with self._translating(size - 1):
             await self._flush()
             await self._replay.settle(0)
@@ -113,8 +116,8 @@ class Replaying:
                 self._note_if_stale(self._latest, entry)
             for derived in self._derived[type(entry.event)]:
                 await self._check_derived(derived, entry)
-            for watcher, see in self._watchers:
-                if problem := await see(entry, raw, self):
+            for watcher, watch in self._watchers:
+                if problem := await watch.see(entry, raw, self):
                     raise _does_not_follow(entry, problem)
                 if isinstance(entry.event, watcher.counted):
                     self._check.count(watcher.name)

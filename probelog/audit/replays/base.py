@@ -55,8 +55,12 @@ class Derived:
     check: Callable[[Entry, Before], Awaitable[str | None]]  # what is wrong, as a sentence
 
 
-See = Callable[[Entry, bytes, Before], Awaitable[str | None]]
-"""Given each entry in turn and its bytes, what is wrong, as a sentence."""
+class Watch(Protocol):
+    """Each method says what is wrong, as a sentence."""
+
+    async def see(self, entry: Entry, raw: bytes, before: Before) -> str | None: ...
+
+    def end(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -65,4 +69,4 @@ class Watcher:
 
     name: str  # what the report counts `counted` as
     counted: tuple[type[Event], ...]
-    begin: Callable[[str], See]  # for the log with this origin
+    begin: Callable[[str], Watch]  # for the log with this origin

@@ -32,6 +32,12 @@ class _Signatures:
                 return f"It bears the name of the vantage {event.vantage}, which did not sign it."
         return None
 
+    def end(self) -> str | None:
+        """A batch is one commit, so no honest checkpoint falls inside it."""
+        if self._report:
+            return f"The log ends inside a batch, so {self._report.vantage} signed none of it."
+        return None
+
     def _begin(self, report: VantageReported, vantage: Vantage | None) -> str | None:
         if vantage is None or vantage.revoked_at is not None:
             return f"The vantage {report.vantage} was not enrolled, or was revoked."
@@ -54,4 +60,4 @@ class _Signatures:
 
 
 ROSTER = Route("/api/v1/vantages", lambda view, _: vantage_list(view))
-SIGNATURES = Watcher("vantage_batches", (VantageReported,), lambda origin: _Signatures(origin).see)
+SIGNATURES = Watcher("vantage_batches", (VantageReported,), _Signatures)

@@ -140,6 +140,7 @@ async def test_a_revoked_vantage_records_nothing_even_before_the_projections_kno
         ("unsigned", "did not sign it"),
         ("altered", "not what east signed"),
         ("cut", "was due here"),
+        ("unfinished", "ends inside a batch"),
         ("other key", "not that of the vantage"),
         ("revoked", "was revoked"),
     ],
@@ -154,6 +155,7 @@ async def test_the_audit_checks_which_vantage_signed_what(fleet, forgery, reason
         "unsigned": [probe],
         "altered": [report, replace(probe, samples=())],
         "cut": [report, listed(URL)],
+        "unfinished": [sign_batch(origin, "east", [probe] * 2, KEY), replace(probe, samples=())],
         "other key": [sign_batch(origin, "east", [probe], SigningKey(bytes(32))), probe],
         "revoked": [VantageRevoked("east", "Retired."), report, probe],
     }

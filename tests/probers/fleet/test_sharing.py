@@ -20,7 +20,8 @@ from tests.probers.fleet.fleets import be_live, claimed, open_fleet, work
 from tests.probing import seller
 
 URL = "https://seller.test/search"
-URLS = sorted(f"https://shop{host}.test/{path}" for host in range(12) for path in "ab")
+HOSTS = 13  # enough for each of three vantages to get one
+URLS = sorted(f"https://shop{host}.test/{path}" for host in range(HOSTS) for path in "ab")
 
 
 def cut_off():
@@ -46,7 +47,7 @@ async def test_hosts_are_shared_out_whole_and_each_vantage_gets_its_own_latency(
             probes = (await fleet.probes())[day * len(URLS) :]
             assert sorted(probe.url for probe in probes) == URLS
             assert {probe.vantage for probe in probes} == {"east", "main", "west"}
-            assert len({(host_of(probe.url), probe.vantage) for probe in probes}) == 12
+            assert len({(host_of(probe.url), probe.vantage) for probe in probes}) == HOSTS
             assert await fleet.deployment.ledger.blob(probes[0].l0.response)
             clock.advance(DAY_MS)
         latencies = (await answer(fleet, URLS[0]))["vantages"]
