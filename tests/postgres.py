@@ -34,8 +34,8 @@ def programs():
 class Server:
     """Sorts text as English does and not by bytes, like most servers, so that this can show."""
 
-    def __init__(self, *options, env=None):
-        self._programs, self._env = programs(), {**os.environ, **(env or {})}
+    def __init__(self, *options):
+        self._programs, self.env = programs(), dict(os.environ)
         self.folder = Path(tempfile.mkdtemp(prefix="probelog-postgres-"))
         self.data = self.folder / "data"
         self._user = {}
@@ -72,7 +72,7 @@ class Server:
     def _run(self, program, *arguments, check=True):
         command = [self._programs / program, "-D", self.data, *arguments]
         done = subprocess.run(
-            command, cwd=self.folder, env=self._env, capture_output=True, text=True, **self._user
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True, **self._user
         )
         assert not (check and done.returncode), done.stdout + done.stderr
 
