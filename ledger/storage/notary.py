@@ -35,8 +35,7 @@ class Notary:
 
     async def head(self, size: int | None = None) -> Checkpoint:
         """A tree head that is safe to sign, here or inside a scorecard."""
-        is_new = self._latest is None or self._latest.size != size
-        if is_new and (damage := await known_damage(self._ledger.database)):
+        if damage := await known_damage(self._ledger.database):
             raise DamagedStorage(damage)
         size = await self._ledger.size() if size is None else size
         await self.keys.refresh()  # after the size, so that no key signs its own retirement

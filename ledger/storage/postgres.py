@@ -91,7 +91,6 @@ class PostgresDatabase:
             configure=self._configure,
             min_size=0,
             max_size=MAX_CONNECTIONS,
-            timeout=CONNECT_TIMEOUT_S,
             reconnect_timeout=RECONNECT_S,
             max_idle=IDLE_S,
             open=False,
@@ -185,7 +184,7 @@ class PostgresDatabase:
         """Runs a first statement, which is safe to repeat. What is left uncommitted is undone."""
         with self._translating_errors(), _keeping_cancellation() as stop_if_cancelled:
             for stale_left in range(MAX_CONNECTIONS, -1, -1):
-                connection = _Connection(raw := await self._pool.getconn())
+                connection = _Connection(raw := await self._borrow())
                 try:
                     try:
                         rows = await connection.fetch(first, params)
@@ -198,6 +197,13 @@ class PostgresDatabase:
                     return
                 finally:
                     await asyncio.shield(self._give_back(raw))
+
+    async def _borrow(self) -> AsyncConnection[Row]:
+        """Asks again and again, since a pool that gave up on the server leaves its waiters be."""
+        for _ in range(CONNECT_TIMEOUT_S - 1):
+            with suppress(PoolTimeout):
+                return await self._pool.getconn(timeout=1)
+        return await self._pool.getconn(timeout=1)
 
     async def _give_back(self, raw: AsyncConnection[Row]) -> None:
         try:

@@ -1,9 +1,16 @@
-"""How every fault test ends."""
+"""How many cases a fault test runs, and how it ends."""
+
+import os
 
 from anchoring.exporting import export_log
 from ledger.events.catalog import EndpointListed
 from ledger.storage.integrity import check_ledger
 from probelog.audit.run import Options, audit_log
+
+
+def sliced(*cases):
+    """All of them under `make faults`, and the first in `make test`."""
+    return cases if "TEST_KILLS" in os.environ else cases[:1]
 
 
 async def audited_urls(deployment):

@@ -8,11 +8,11 @@ from ledger.errors import ClockJumped
 from ledger.events.anchors import DaySealed
 from projections.answers.endpoints import endpoint_list
 from tests.deployments import FakeClock, listed, new_deployment, probed
-from tests.faults.soundness import audited_urls
+from tests.faults.soundness import audited_urls, sliced
 from tests.postgres import storage_table
 
 
-@pytest.mark.parametrize("jump_days", [-400, -2, 3, 400])
+@pytest.mark.parametrize("jump_days", [*sliced(-2, -400), *sliced(400, 3)])
 async def test_a_clock_that_jumps_and_returns_leaves_one_sound_history(
     tmp_path, storage_url, jump_days
 ):

@@ -18,7 +18,7 @@ from projections.folds.endpoints import ENDPOINTS
 from projections.store import builds
 from tests.api.clients import NO_LIMIT, api_client
 from tests.deployments import listed, new_deployment, probelog
-from tests.faults.soundness import audited_urls
+from tests.faults.soundness import audited_urls, sliced
 from tests.postgres import storage_table
 
 URLS = [f"https://a.test/{n}" for n in range(300)]
@@ -68,7 +68,9 @@ async def harm_projections(deployment, harm):
         pytest.skip("PostgreSQL's files are its own")
 
 
-@pytest.mark.parametrize("harm", ["deleted", "overwritten", "table-dropped", "states-garbled"])
+@pytest.mark.parametrize(
+    "harm", [*sliced("deleted", "overwritten", "table-dropped"), "states-garbled"]
+)
 async def test_damaged_projections_are_rebuilt_while_the_ledger_carries_on(deployment, clock, harm):
     urls = list(URLS)
     async with (
@@ -98,13 +100,13 @@ async def test_damaged_projections_are_rebuilt_while_the_ledger_carries_on(deplo
 
 @pytest.mark.parametrize(
     ("damage", "finding"),
-    [
+    sliced(
         ("UPDATE entries SET entry = hash WHERE seq = 7", "Entry 7 no longer matches"),
         ("DELETE FROM entries WHERE seq = 9", "Entry 9 is missing"),
         ("DELETE FROM entries WHERE seq > 290", "Entry 291 is missing"),
         ("UPDATE nodes SET hash = (SELECT hash FROM entries WHERE seq = 0)", "Node 0"),
-    ],
-    ids=["changed", "gap", "cut-short", "node"],
+    ),
+    ids=sliced("changed", "gap", "cut-short", "node"),
 )
 async def test_damage_that_one_process_finds_stops_all_from_signing(
     deployment, clock, damage, finding
@@ -115,11 +117,13 @@ async def test_damage_that_one_process_finds_stops_all_from_signing(
             await check_ledger(other_process.ledger.database)
     clock.advance(DAY_MS)
     await deployment.ledger.append(listed("https://b.test/"))  # a payment must still be recorded
-    for sign in (deployment.notary.checkpoint(), seal_days(deployment.ledger, deployment.notary)):
-        with pytest.raises(DamagedStorage, match="nothing more is signed"):
-            await sign
+    with pytest.raises(DamagedStorage, match="nothing more is signed"):
+        await deployment.notary.checkpoint()
+    with pytest.raises(DamagedStorage, match="nothing more is signed"):
+        await seal_days(deployment.ledger, deployment.notary)  # at the size that it signed last
     async with api_client(deployment, catch_up=False) as client:
         assert (await client.get("/log/checkpoint")).status_code == 503
+        assert (await client.get("/rankings/paid")).status_code == 503
         assert finding in " ".join((await client.get("/healthz")).json()["overdue"])
 
 

@@ -16,7 +16,7 @@ import pytest
 from ledger.errors import StorageError
 from probelog.deployment import create_deployment, open_deployment
 from tests.deployments import ORIGIN, listed, new_deployment
-from tests.faults.soundness import audited_urls
+from tests.faults.soundness import audited_urls, sliced
 from tests.postgres import PASSWORD, Server, new_database, storage_table
 
 FULL, BROKEN, UNSYNCED = f"write {errno.ENOSPC}", f"write {errno.EIO}", f"sync {errno.EIO}"
@@ -82,7 +82,7 @@ async def test_a_failing_disk_under_sqlite_refuses_appends_for_good_and_then_rec
         assert await audited_urls(deployment) == [*(f"{BEFORE}{n}" for n in range(3)), AFTER]
 
 
-@pytest.mark.parametrize("fault", [FULL, BROKEN, UNSYNCED], ids=["full", "broken", "unsynced"])
+@pytest.mark.parametrize("fault", sliced(FULL, BROKEN, UNSYNCED))
 async def test_a_failing_disk_under_postgres_gets_each_append_a_true_answer(
     tmp_path, server, fault
 ):
@@ -107,7 +107,7 @@ async def test_a_failing_disk_under_postgres_gets_each_append_a_true_answer(
         assert await audited_urls(deployment) == [BEFORE, *[DURING] * (not refused), AFTER]
 
 
-@pytest.mark.parametrize("mode", ["fast", "immediate"])
+@pytest.mark.parametrize("mode", sliced("immediate", "fast"))
 async def test_a_restart_of_postgres_loses_and_repeats_nothing(tmp_path, server, mode):
     async with new_deployment(tmp_path, storage_table(new_database(server.url))) as deployment:
         stored, numbers, done = [], itertools.count(), False
