@@ -31,7 +31,7 @@ def render_guide(
 ) -> str:
     return _templates.get_template(f"{name}.jinja").render(
         url=url.rstrip("/"),
-        created=context.ledger.created,
+        keys=context.notary.keys.history,
         rate_limit=context.settings.rate_limit_per_minute,
         accounts=accounts,
         score_price=in_usdc(PRICE_ATOMIC) if sells else None,

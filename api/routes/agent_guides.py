@@ -18,6 +18,7 @@ async def get_guide(
     till: Injected[Till | None],
 ) -> str:
     """No cache may keep them: without `public_url`, they name the host that the request did."""
+    await context.notary.keys.refresh()
     return render_guide(
         request.scope["path"].strip("/"),
         context.settings.public_url or str(request.base_url),

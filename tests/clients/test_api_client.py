@@ -16,6 +16,7 @@ from probelog_client import (
 from tests.api.clients import served
 from tests.api.scores.market import AVOID, GOLD, UNBOUGHT, YOUNG, fill
 from tests.deployments import listed, new_deployment
+from tests.purchases import bought
 
 
 @pytest.fixture
@@ -86,6 +87,22 @@ async def test_a_score_that_was_changed_or_is_anothers_is_refused(oracle):
         forger = Probelog(oracle.calls.url, key=oracle.calls.key, http=httpx.Client(transport=mock))
         with pytest.raises(Unverified):
             forger.score(AVOID)
+
+
+async def test_a_score_is_for_its_own_path_or_template_and_not_a_neighbours(oracle, ledger):
+    for number, placeholder in enumerate((":id", "{id}", "[id]", "<id>", "*", "{id}.json")):
+        template = f"https://gold.test/{number}/{placeholder}"
+        await ledger.ledger.append(listed(template), *bought(template, wall_clock()))
+        await ledger.projections.catch_up()
+        assert (await oracle.score(f"https://gold.test/{number}/7.json")).service == template
+    async with httpx.AsyncClient(base_url=oracle.calls.url) as http:
+        score = (await http.get("/score", params={"service": GOLD})).json()
+    replaying = httpx.Client(
+        transport=httpx.MockTransport(lambda _: httpx.Response(200, json=score))
+    )
+    for neighbour in ("https://gold.test/v1/other", "https://gold.test/v1", f"{GOLD}/more"):
+        with pytest.raises(Unverified, match="another endpoint"):
+            Probelog(oracle.calls.url, key=oracle.calls.key, http=replaying).score(neighbour)
 
 
 async def test_entries_are_proved_at_every_place_in_a_growing_tree(oracle, ledger):

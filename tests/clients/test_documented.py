@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from probelog.rotation import retire_key, rotate_key
 from probelog_client import RequestGate
 from sandbox.chain import usdc
 from tests.api.clients import api_client
@@ -18,7 +19,9 @@ from tests.deployments import new_deployment
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-PAGE = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "client.md").read_text()
+README = (ROOT / "clients" / "python" / "README.md").read_text()
 GUIDES = ("/SKILL.md", "/llms.txt", "/llms-full.txt")
 
 
@@ -44,6 +47,11 @@ async def test_every_python_example_does_what_the_page_says(scene, monkeypatch, 
     assert await printed(transport) == "402\n"
     assert await printed(transport, "avoid") == "block ('tier_avoid', 'paid_undelivered')\n"
     assert await printed(api) == "ALLOW gold\nendpoint.probed\n"
+    asking, one_line = examples(README, "python")
+    assert await printed(asking) == "ALLOW l0_pass delivered\n"
+    assert one_line in hook
+    # Litestar would point the root logger at this test's own stderr, for good.
+    monkeypatch.setattr("logging.config.dictConfig", lambda _: None)
     exec(gate, made := {})
     assert isinstance(made["starlette_app"].build_middleware_stack().app, RequestGate)
     assert made["litestar_app"].middleware[0].middleware is RequestGate
@@ -90,3 +98,15 @@ facilitator_url = "http://127.0.0.1:1"
         assert "test//" not in guide
     for stated in ("77 requests", "2,500 look-ups a month, and 9 a", "Only the operator gives"):
         assert stated in skill
+
+
+async def test_the_guides_name_the_keys_that_sign_now(tmp_path):
+    async with new_deployment(tmp_path / "data") as ours, api_client(ours) as client:
+        changes = [await rotate_key(ours, purpose) for purpose in ("scorecard", "log")]
+        for purpose in ("scorecard", "log"):
+            await retire_key(ours, purpose)
+        skill = await client.get("/SKILL.md")
+        first = ours.ledger.created
+    assert all(change.new_key in skill.text for change in changes)
+    assert not any(key in skill.text for key in (first.scorecard_key, first.log_key))
+    assert skill.headers["Cache-Control"] == "no-store"

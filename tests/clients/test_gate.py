@@ -107,6 +107,12 @@ async def test_the_gate_fails_closed_unless_told_otherwise(scene, visit, request
     assert await visit(unread) == UNCHECKED
     assert await visit(unread, allow_degraded=True) == SERVED
 
+    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {scene.api_key}"}) as http:
+        await http.post(
+            f"{scene.url}/api/v1/lists", json={"wallet": unread.address, "list": "block"}
+        )
+    assert await visit(unread, allow_degraded=True) == DENIED
+
 
 async def test_an_old_verdict_admits_nobody(scene, visit):
     veteran = scene.economy.pasts.veteran
@@ -128,6 +134,8 @@ async def test_a_payment_must_name_exactly_one_wallet(scene, gated):
             {"X-PAYMENT": "not base64"},
             {"X_PAYMENT": header(transaction="AAAA")},
             {"PAYMENT-SIGNATURE": header(authorization={"from": "../../health"})},
+            {"PAYMENT-SIGNATURE": header(authorization=good, transaction="AAAA")},
+            {"PAYMENT-SIGNATURE": header(authorization=good | {"FROM": THIEF})},
             {"PAYMENT-SIGNATURE": header(authorization=good, permit2Authorization=other)},
             {
                 "PAYMENT-SIGNATURE": header(authorization=good),

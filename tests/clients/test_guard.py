@@ -109,6 +109,12 @@ async def test_it_is_stopped_while_the_oracle_is_down(buy):
     assert await buy("gold", f"http://127.0.0.1:{free_port()}") == (("unreachable",), 0)
 
 
+async def test_the_price_judged_is_the_one_that_the_payer_would_sign(buy, scene):
+    [offer] = scene.shops["gold_v1"].paywall.challenge["accepts"]
+    offer |= {"amount": offer.pop("maxAmountRequired"), "max_amount_required": "900000"}
+    assert await buy("gold_v1") == (("warn", "amount_higher"), 0)
+
+
 async def test_a_bad_offer_cannot_hide_behind_a_good_one(buy, scene):
     [offer] = accepts = scene.shops["gold"].paywall.challenge["accepts"]
     accepts.append(offer | {"payTo": THIEF})
@@ -210,7 +216,9 @@ async def test_a_minimum_tier_replaces_allow_and_still_minds_the_payee(scene):
 
 
 async def test_every_price_and_network_is_judged_but_those_named(scene):
-    assert await denial(scene, offers=offers_of(scene, maxAmountRequired="9000")) == "warn"
+    for price in ("maxAmountRequired", "max_amount_required"):
+        assert await denial(scene, offers=offers_of(scene, **{price: "9000"})) == "warn"
+    assert await denial(scene, offers=offers_of(scene, pay_to=THIEF)) == "warn"
     solana = offers_of(scene, network="solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp")
     assert await denial(scene, offers=offers_of(scene) + solana) == "warn"
     skipping = {"skip_networks": ("solana",)}

@@ -115,7 +115,9 @@ async def test_get_score_pays_only_with_a_wallet_and_within_both_caps(scene):
         {"network": "eip155:1"},
         {"scheme": "upto"},
         {"amount": "-1"},
+        {"amount": "1" * 5000},
         {"maxTimeoutSeconds": 601},
+        {"maxTimeoutSeconds": 0},
         {"extra": {"assetTransferMethod": "permit2"}},
     ],
 )

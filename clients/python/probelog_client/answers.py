@@ -80,6 +80,7 @@ class Verdict(Struct, frozen=True, rename="camel"):
     score: int
     reasons: tuple[str, ...]
     degraded: bool
+    manual_override: bool  # your own allow or block list decided it
     scored_at: Time
     trust_event_id: str
     signals: dict[str, Any]

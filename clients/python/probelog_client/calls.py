@@ -12,24 +12,12 @@ from probelog_client.answers import Decision, Endpoint, Quote, Score, Service, T
 from probelog_client.errors import ApiError, PaymentRequired, ProbelogError, Unverified
 from probelog_client.proofs import verify_inclusion
 from probelog_client.signatures import read_key, verify_signed
+from probelog_client.urls import may_mean, public_part
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[httpx.Request, httpx.Response, T]
 
 NO_QUOTE = Quote()
-
-
-def public_part(url: str) -> str:
-    """What the oracle may see of a URL: no query, fragment or user info."""
-    try:
-        parsed = httpx.URL(url.strip())
-        if parsed.scheme in ("http", "https") and parsed.host:
-            path = parsed.raw_path.partition(b"?")[0].decode()
-            port = {"http": ":80", "https": ":443"}[parsed.scheme]
-            return f"{parsed.scheme}://{parsed.netloc.decode().lower().removesuffix(port)}{path}"
-    except (httpx.InvalidURL, ValueError):
-        pass
-    raise ProbelogError("The URL must begin with http:// or https:// and name a host.")
 
 
 @dataclass
@@ -66,8 +54,8 @@ class Calls:
         if (answer := (yield from _or_none(self._object("/score", headers, service=url)))) is None:
             return None
         score = _converted(verify_signed(answer, key), Score)
-        if public_part(score.service).split("/")[:3] != url.split("/")[:3]:
-            raise Unverified("The signed score is about another host.")
+        if not may_mean(url, score.service):
+            raise Unverified("The signed score is about another endpoint.")
         return score
 
     def tier(self, url: str) -> Steps[Tier | None]:

@@ -50,7 +50,8 @@ class Policy:
     def judge_payer(self, calls: Calls, payer: str, chain: str | None) -> Steps[None]:
         with self._failures_denied():
             verdict = yield from calls.wallet(payer, chain=chain)
-            if verdict.degraded:  # its BLOCK says nothing of the wallet
+            # A degraded BLOCK says nothing of the wallet, unless the seller's own list made it.
+            if verdict.degraded and not verdict.manual_override:
                 _require(self.allow_degraded, "degraded", "the oracle could not read the chain.")
                 return
             self._judge_age(verdict.scored_at + VERDICT_LIFE)

@@ -1,5 +1,7 @@
 """Pays for scores, on the official x402 SDK, within a price cap and a budget."""
 
+import re
+
 from eth_account import Account
 from x402 import x402Client
 from x402.http.utils import decode_payment_required_header, encode_payment_signature_header
@@ -45,6 +47,6 @@ def _is_plain_usdc(offer: PaymentRequirements) -> bool:
     return (
         (offer.scheme, offer.network, offer.asset.lower()) == ("exact", BASE, USDC)
         and offer.extra.get("assetTransferMethod", "eip3009") == "eip3009"
-        and offer.amount.isdecimal()
-        and offer.max_timeout_seconds <= MAX_VALID_S
+        and re.fullmatch("[0-9]{1,78}", offer.amount) is not None
+        and 0 < offer.max_timeout_seconds <= MAX_VALID_S  # the SDK reads 0 as an hour
     )

@@ -16,6 +16,7 @@ PAYMENT_HEADERS = ("payment-signature", "x-payment")
 
 _Term = Annotated[str, Meta(pattern=r"^[!-~]{1,256}\Z")]  # the oracle skips an empty one
 _Amount = Annotated[str, Meta(pattern=r"^[0-9]{1,78}\Z")]
+_Wallet = Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z")]
 _MALFORMED = (ValueError, RecursionError, msgspec.DecodeError)
 
 
@@ -25,15 +26,17 @@ class _Offer(Struct, rename="camel"):
     asset: _Term
     amount: _Amount | None = None
     max_amount_required: _Amount | None = None
+    # The official Python payer reads these spellings too.
+    snake_pay_to: _Term | None = msgspec.field(name="pay_to", default=None)
+    snake_amount: _Amount | None = msgspec.field(name="max_amount_required", default=None)
 
 
-class _Transfer(Struct):
-    payer: Annotated[str, Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z")] = msgspec.field(name="from")
+class _Signed(Struct, forbid_unknown_fields=True):
+    """Any other field, such as Solana's `transaction`, might be what really pays."""
 
-
-class _Signed(Struct):
-    authorization: _Transfer | None = None
-    permit2: _Transfer | None = msgspec.field(name="permit2Authorization", default=None)
+    signature: str = ""
+    authorization: dict[str, Any] | None = None
+    permit2: dict[str, Any] | None = msgspec.field(name="permit2Authorization", default=None)
 
 
 class _Payment(Struct):
@@ -54,14 +57,16 @@ def offers_in(response: httpx.Response) -> list[Any]:
 
 
 def quotes_of(offer: object) -> list[Quote]:
-    """Two, for an offer whose v1 and v2 prices differ."""
+    """Several, for an offer that spells its price or payee in more than one way."""
     try:
         terms = msgspec.convert(offer, _Offer)
     except _MALFORMED as error:
         raise unreadable(f"an offer is malformed ({error})") from None
-    if not (amounts := [a for a in (terms.amount, terms.max_amount_required) if a]):
+    amounts = [a for a in (terms.amount, terms.max_amount_required, terms.snake_amount) if a]
+    if not amounts:
         raise unreadable("an offer has no amount")
-    return [Quote(terms.pay_to, amount, terms.network, terms.asset) for amount in amounts]
+    payees = filter(None, (terms.pay_to, terms.snake_pay_to))
+    return [Quote(to, amount, terms.network, terms.asset) for to in payees for amount in amounts]
 
 
 def unreadable(why: str) -> PaymentDenied:
@@ -70,12 +75,14 @@ def unreadable(why: str) -> PaymentDenied:
 
 def payer_of(payments: list[bytes]) -> str:
     """The one wallet that these headers name, by EIP-3009 or Permit2."""
-    payers = set()
+    payers: set[str] = set()
     with suppress(*_MALFORMED):
         for header in payments:
             signed = msgspec.json.decode(b64decode(header, validate=True), type=_Payment).payload
-            named = [t.payer.lower() for t in (signed.authorization, signed.permit2) if t]
+            fields = [*(signed.authorization or {}).items(), *(signed.permit2 or {}).items()]
+            # Go's JSON reader takes a name in any letter case.
+            named = [str(value).lower() for name, value in fields if name.lower() == "from"]
             payers.update(named or [""])
-        if len(payers) == 1 and "" not in payers:
-            return payers.pop()
+        [payer] = payers
+        return str(msgspec.convert(payer, _Wallet))
     raise PaymentDenied("unreadable", "the payment does not name exactly one EVM wallet.")
