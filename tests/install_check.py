@@ -72,7 +72,8 @@ def main():
         plain.check_the_main_path()
         assert "needs the sandbox extra" in plain.run("demo", exits=2)["reason"]
 
-        whole = Installation(folder / "git", f"probelog[sandbox] @ git+{CHECKOUT.as_uri()}")
+        url = CHECKOUT.as_uri().replace("//", "//localhost", 1)  # Debian's pip demands a host
+        whole = Installation(folder / "git", f"probelog[sandbox] @ git+{url}")
         whole.check_the_main_path()
         assert whole.run("demo", "--days", "1", "--no-serve")["settled"] > 0
     print("The command works from a wheel and from a git URL.")

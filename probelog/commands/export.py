@@ -15,7 +15,7 @@ async def export(folder: Path, /, *, data: Data = DEFAULT_DATA, json: Json = Fal
         Where the copy is. Only what is new is written.
     """
     async with open_deployment(data) as opened:
-        if opened.folder.resolve().is_relative_to(folder.resolve()):
+        if (opened.folder / "keys").resolve().is_relative_to(folder.resolve()):
             raise UsageError(
                 f"{folder} holds this ledger's private keys, and an export is for publishing. "
                 "Give a folder of its own."

@@ -138,7 +138,7 @@ async def test_a_day_is_served_before_the_projections_have_caught_up(deployment,
     await deployment.projections.catch_up()
     clock.advance(DAY_MS)
     [day] = await seal_days(deployment.ledger, deployment.notary)
-    parts = (deployment.ledger, deployment.notary, deployment.projections)
+    parts = (deployment.ledger, deployment.notary, deployment.projections, deployment.private)
     [seal] = await events(deployment.ledger, DaySealed)
     assert await read_log_file(f"digests/{day}.checkpoint", *parts) == seal.checkpoint.encode()
 

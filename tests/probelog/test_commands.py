@@ -69,7 +69,7 @@ def test_a_wrong_setting_is_refused_by_name(tmp_path, text, message):
     assert message in str(refusal.value)
 
 
-@pytest.mark.parametrize("place", [".", ".."])
+@pytest.mark.parametrize("place", ["keys", ".", ".."])
 async def test_an_export_never_shares_a_folder_with_the_private_keys(deployment, place):
     folder = deployment.folder / place
     done = await probelog("export", folder, "--data", deployment.folder)
