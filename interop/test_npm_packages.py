@@ -67,9 +67,10 @@ async def test_our_buyer_buys_from_the_official_express_seller(tmp_path, anvil, 
             await run("reconcile")
             shown = await run("show", url)
             [settled] = await events(deployment, PaymentSettled)
-            audited = await audit_payments(deployment)
+            audited, _ = await audit_payments(deployment)
 
-    assert (audited.settled, audited.used_on_chain) == (1, 1)
+    assert audited.status == "passed"
+    assert (audited.counts["settled"], audited.counts["used_on_chain"]) == (1, 1)
     assert (shown["l0"]["verdict"], shown["l1"]["delivered"]) == ("pass", 1)
     assert (anvil.balance(buyer), anvil.balance(SELLER), settled.amount) == (998_000, 2000, "2000")
     assert anvil.ask("eth_getTransactionReceipt", settled.tx_hash)["status"] == "0x1"
