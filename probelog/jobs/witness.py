@@ -10,6 +10,7 @@ from anchoring.fetching import Unavailable
 from anchoring.settings import Witness
 from anchoring.witnesses import ask_to_cosign
 from ledger.checkpoints import Checkpoint
+from ledger.notes import Verifier
 from probelog.deployment import Deployment
 from probelog.network import open_operator_client
 
@@ -25,7 +26,9 @@ async def witness_checkpoint(deployment: Deployment) -> Witnessed:
     ledger, settings = deployment.ledger, deployment.settings.witnessing
     before = await read_cosigned(deployment.private)
     checkpoint = await deployment.notary.checkpoint()
-    size, lines, problems = Checkpoint.unverified(checkpoint).size, {}, []
+    size = Checkpoint.unverified(checkpoint).size
+    lines: dict[Verifier, str] = {}
+    problems: list[str] = []
 
     async def ask(witness: Witness) -> None:
         verifier, last = witness.verifier, before.get(path_of(witness.verifier))
