@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test faults interop lint install-check bench bench-json lock
+.PHONY: install demo test browser faults interop lint install-check bench bench-json lock
 
 install: $(VENV)/installed
 
@@ -20,6 +20,11 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# Needs Node.js 20 or later, and chromium on PATH.
+browser: install
+	npm ci --silent --prefix tests/browser
+	$(BIN)/python -m tests.browser $(ARGS)
 
 # `make test` runs a slice of the same tests.
 faults: install

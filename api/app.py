@@ -33,7 +33,7 @@ def create_app(
     """Handlers get each of `provided` by its name. `routers` are served beside those discovered.
 
     Two names are special: `accounts` checks API keys, and `error_page`, an ErrorPage, renders
-    errors for browsers outside `/api/`.
+    the errors of pages, and those for browsers outside `/api/`.
     """
     page = cast(ErrorPage | None, provided.get("error_page"))
     dependencies = {"context": context, **provided}

@@ -58,7 +58,8 @@ def render_error(
 ) -> Response[Any]:
     error = as_api_error(request, raised)
     from_browser = "text/html" in request.headers.get("accept", "")
-    if page and from_browser and not request.scope["path"].startswith("/api/"):
+    of_a_page = (handler := request.scope.get("route_handler")) and handler.opt.get("page")
+    if page and (of_a_page or (from_browser and not request.scope["path"].startswith("/api/"))):
         return page(request, error)
     return Response(
         error.body, status_code=error.status, headers=error.headers, media_type="application/json"

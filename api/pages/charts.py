@@ -50,7 +50,8 @@ def bars(counts: Mapping[str, Mapping[str, int]], kinds: Sequence[str], href: Hr
         if blocks:
             said = ", ".join(f"{of_day[b.kind]:,} {b.kind.replace('_', ' ')}" for b in blocks)
             columns.append(Column(100 * index / len(counts), f"{day}: {said}", href(day), blocks))
-    return Chart(list(counts), columns, _ticks(top), kinds)
+    drawn = {block.kind for column in columns for block in column.blocks}
+    return Chart(list(counts), columns, _ticks(top), [kind for kind in kinds if kind in drawn])
 
 
 def line(

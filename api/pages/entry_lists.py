@@ -1,18 +1,21 @@
-"""A page of entries, newest first, chosen by type, endpoint and day."""
+"""A page of entries, newest first, chosen by type, endpoint and day, or by how a purchase ended."""
 
 from datetime import date
 from typing import NamedTuple
 
 from api.context import Context
 from api.errors import invalid_request, not_found
+from api.pages.wording import OUTCOMES
 from ledger.days import day_end, day_start
 from ledger.entries import Entry, decode_entry, decode_envelope
 from ledger.events import EVENT_TYPES
 from ledger.events.payments import PaymentAuthorized
+from ledger.storage.database import marks
 from projections.answers.corrections import corrections_of
 from projections.folds.corrections import Mark
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.purchases import PURCHASES, Bought
+from projections.rules.l1 import COUNTED
 
 PAGE_SIZE = 50
 MAX_ENTRIES_SIFTED = 2000
@@ -59,6 +62,29 @@ async def entry_list(
     else:
         rows = await ledger.read_raw(start, end, types=names, limit=PAGE_SIZE + 1, newest=True)
         found, unsifted = [raw for _, raw in rows], None
+    return await _page(context, found, url, unsifted)
+
+
+async def purchase_list(
+    context: Context, outcomes: str | None, network: str | None, before: str | None
+) -> EntryList:
+    """Purchases within the scoring window. Without `outcomes`, all that count."""
+    names = sorted(set(outcomes.split(",")) if outcomes else COUNTED)
+    if not set(names) <= OUTCOMES.keys():
+        raise invalid_request(f"outcome: give some of {', '.join(OUTCOMES)}.")
+    async with context.projections.view() as view:
+        rows = await view.select(
+            f"SELECT seq FROM {view.table(PURCHASES)} WHERE recent = 1 AND seq < ?"
+            f" AND network = COALESCE(?, network) AND outcome IN ({marks(len(names))})"
+            " ORDER BY seq DESC LIMIT ?",
+            (int(before or view.size), network, *names, PAGE_SIZE + 1),
+        )
+    return await _page(context, await context.ledger.pick_raw([seq for (seq,) in rows]))
+
+
+async def _page(
+    context: Context, found: list[bytes], url: str | None = None, unsifted: int | None = None
+) -> EntryList:
     entries = [decode_entry(raw) for raw in found[:PAGE_SIZE]]
     nonces = [e.event.nonce for e in entries if isinstance(e.event, PaymentAuthorized)]
     async with context.projections.view() as view:

@@ -39,8 +39,9 @@ def percent(share: float | None) -> str:
     """Never rounds to all or none what is not."""
     if share is None:
         return NOT_MEASURED
-    places = 2 if 0 < share < 0.001 or 0.999 < share < 1 else 1
-    return f"{100 * share:.{places}f}".removesuffix(".0") + "%"
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{100 * share:.1f}".removesuffix(".0") + "%"
 
 
 def signed(value: float | None) -> str:
@@ -80,8 +81,9 @@ def web_link(text: str | None) -> str | None:
 
 
 def ticked(text: str) -> Markup:
-    """What stands between backticks becomes code. All of it is escaped first."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    """Backticked and camelCase words become code. All of it is escaped first."""
+    found = r"`([^`]+)`|\b([a-z]+(?:[A-Z][a-z]+)+)\b"
+    return Markup(re.sub(found, r"<code>\1\2</code>", str(escape(text))))
 
 
 def xml_text(text: str) -> str:

@@ -1,6 +1,7 @@
 """Turns a template and its values into a response that can run nobody else's code."""
 
 import asyncio
+from collections.abc import Sequence
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -36,7 +37,12 @@ RECOUNT_MS = MINUTE_MS
 
 class Site:
     def __init__(
-        self, settings: SiteSettings, folder: Path, created: LedgerCreated, api: ApiSettings
+        self,
+        settings: SiteSettings,
+        folder: Path,
+        created: LedgerCreated,
+        api: ApiSettings,
+        witness_keys: Sequence[str],
     ) -> None:
         self.settings, self.folder, self._public_url = settings, folder, api.public_url
         self.assets = {f.name: f.read_bytes() for f in (files(__package__) / "static").iterdir()}
@@ -56,6 +62,7 @@ class Site:
         self._templates.globals.update(
             site=settings,
             log=created,
+            witness_keys=witness_keys,
             words=wording,
             link=formats.link,
             disclaimer=DISCLAIMER,

@@ -11,7 +11,7 @@ class Said(NamedTuple):
     remedy: str = ""
 
 
-_WINDOW = span(quality.WINDOW_MS)
+WINDOW = span(quality.WINDOW_MS)
 _SAMPLE = "Put a working sample request in your catalog listing."
 _OURS = "The limit is ours, and it counts against nobody."
 
@@ -102,6 +102,25 @@ OUTCOMES = {
     "retracted": Said("A public correction took it out of the scores."),
 }
 
+REFUSALS = {
+    "over_cap": Said("Its price is above what we pay for one call."),
+    "budget_spent": Said("Our budget for the day was spent."),
+    "wallet_unfunded": Said("Our wallet was short of funds."),
+    "unsupported_network": Said("We pay only in USDC on Base."),
+    "unsupported_scheme": Said("We pay only under the exact scheme."),
+    "domain_mismatch": Said(
+        "Its offer's signing domain is not that of USDC.",
+        "Give the token's own name and version in the offer's extra field.",
+    ),
+    "terms_conflict": L0_NOTES["terms_conflict"],
+    "payto_changed": L0_NOTES["payto_drift"],
+    "payto_blocked": Said("Its payee is sanctioned, or on the operator's blacklist."),
+    "own_wallet": Said("It is paid to a wallet of ours."),
+    "input_unknown": Said("We do not know what input to send.", _SAMPLE),
+    "side_effects": Said("The call seems to act, such as by sending or ordering something."),
+    "no_challenge": Said("It gave no valid challenge when we came to buy."),
+}
+
 L2 = {
     "conform": "The latest answer fits what the seller declares.",
     "mismatch": "The latest answer does not fit what the seller declares.",
@@ -118,7 +137,7 @@ BLOCKS = {
     "l0_fail": Said("It repeatedly failed to answer with a valid payment challenge."),
     "tier_avoid": Said(
         f"Its composite score is below {quality.OK_FROM}.",
-        f"Fix what the purchases below show. Each one leaves the score after {_WINDOW}.",
+        f"Fix what the purchases below show. Each one leaves the score after {WINDOW}.",
     ),
     "paid_undelivered": Said(
         f"It kept our money {decision.UNDELIVERED_TO_BLOCK} times or more since it last delivered."
@@ -127,14 +146,14 @@ BLOCKS = {
 WARNS = {
     "unknown_endpoint": Said("The ledger has no such endpoint."),
     "no_recent_l0_pass": Said(f"It has passed no probe within {span(decision.L0_FRESH_MS)}."),
-    "no_recent_delivery": Said(f"No purchase of ours has settled within {_WINDOW}."),
+    "no_recent_delivery": Said(f"No purchase of ours has settled within {WINDOW}."),
     "last_payment_undelivered": Said("Our latest settled purchase was not delivered."),
     "low_delivery_rate": Said(
         f"Under {decision.MIN_DELIVERED_PERCENT}% of our purchases were delivered."
     ),
     "schema_mismatch": Said(
         "Its latest answer did not fit its schema.",
-        "Return the fields listed under L2, or correct the schema in your listing.",
+        "Return what your listing declares, or correct the schema in it.",
     ),
     "payto_unseen": Said("No recent delivery was paid to the quote's payTo."),
     "network_unseen": Said("No recent delivery was paid on the quote's network."),
@@ -183,4 +202,6 @@ OPERATOR_ACTS = (
     "wallet.enrolled",
     "rules.adopted",
     "clock.confirmed",
+    "key.rotated",
+    "key.retired",
 )

@@ -12,4 +12,5 @@ ROUTER = Router(
         for handler in module.HANDLERS
     ],
     include_in_schema=False,
+    opt={"page": True},
 )

@@ -71,7 +71,7 @@ async def browse(
 def _tests(selection: Selection) -> list[tuple[str, str | int]]:
     equal: dict[str, str | int | None] = {
         "verdict": selection.verdict,
-        "COALESCE(reason, 'not_probed')": selection.reason,
+        "CASE WHEN verdict <> 'pass' THEN COALESCE(reason, 'not_probed') END": selection.reason,
         "tier": selection.tier,
         "covered": None if selection.sampled is None else int(selection.sampled),
     }

@@ -19,21 +19,20 @@ from probelog.demo.live import serving
 from probelog.demo.simulation import simulated
 from probelog.logs import configure_logs
 from probelog.service.scheduler import PROJECTING, run_jobs
-from sandbox.chain.wallet import Wallet
+from sandbox.market.cast import TRUETICK
 from sandbox.serving import serve
 from tests.api.clients import free_port
 
 HERE = Path(__file__).parent
 DAYS = 4
 SITE = SiteSettings(operator="Example Ltd", contact="ops@example.test", legal={"terms": "terms.md"})
-VISITOR = Wallet("visitor")
 
 
 def wallet_app():
     """Signs for the stand-in of a browser's wallet."""
 
     async def personal_sign(request):
-        signed = Account.sign_message(encode_defunct(hexstr=await request.text()), VISITOR.key)
+        signed = Account.sign_message(encode_defunct(hexstr=await request.text()), TRUETICK.key)
         return web.Response(text=signed.signature.to_0x_hex())
 
     app = web.Application()
@@ -55,7 +54,7 @@ async def main(folder):
         ):
             projecting = group.create_task(run_jobs(demo, [PROJECTING]))
             command = ("node", "--test", "--test-reporter=spec", *sys.argv[1:], "site.test.js")
-            env = os.environ | {"SITE_URL": url, "SIGNER_URL": signer, "WALLET": VISITOR.address}
+            env = os.environ | {"SITE_URL": url, "SIGNER_URL": signer, "WALLET": TRUETICK.address}
             code = await (await asyncio.create_subprocess_exec(*command, cwd=HERE, env=env)).wait()
             projecting.cancel()
     return code

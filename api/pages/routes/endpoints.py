@@ -18,6 +18,7 @@ from api.pages.standings import claimed_standings
 from api.pages.wording import PROBES
 from api.parameters import MAX_SEQ, Text
 from ledger.entries import decode_entry
+from ledger.events.payments import PaymentRefused
 from ledger.events.probes import L0Verdict
 from ledger.text import clean
 from projections.answers.daily import EndpointDay, endpoint_days
@@ -138,6 +139,7 @@ async def endpoint(
         outcomes=Counter(purchase.outcome for purchase in state.quality(scores.ts).counted),
         purchases=earlier[:PURCHASES_SHOWN],
         more_purchases=len(earlier) > PURCHASES_SHOWN,
+        refusal=next((e for e in reversed(entries) if isinstance(e.event, PaymentRefused)), None),
         corrections=sorted({c for e in entries if (c := getattr(e.event, "correction", None))}),
         disputes=[(int(key), answered) for key, answered in disputes],
         days=days,

@@ -11,13 +11,16 @@ from api.accountability.fields import seq_in
 from api.caching import BRIEFLY
 from api.context import Context, Injected
 from api.errors import AnyRequest, not_found
-from api.pages.entry_lists import entry_list
+from api.pages.entry_lists import entry_list, purchase_list
 from api.pages.site import Page, Site
 from api.parameters import SeqCursor, Text
 from ledger.blobs import Blob
 from ledger.entries import decode_entry
 from ledger.events import EVENT_TYPES
 from ledger.events.payments import PurchaseEvent
+from ledger.key_history import Key
+from ledger.notes import Note, Verifier
+from ledger.storage.keyring import Keyring
 from projections.answers.corrections import corrections_of
 from projections.answers.digests import digest_answer
 from projections.answers.stamp import stamp
@@ -36,13 +39,20 @@ async def entries(
     type: Text = None,
     endpoint: Text = None,
     day: FromQuery[date | None] = None,
+    outcome: Text = None,
+    network: Text = None,
     before: SeqCursor = None,
 ) -> Page:
-    found = await entry_list(context, type, endpoint, day, before)
+    query: dict[str, object] = {"type": type, "endpoint": endpoint, "day": day}
+    if outcome or network:
+        query = dict.fromkeys(query) | {"outcome": outcome, "network": network}
+        found = await purchase_list(context, outcome, network, before)
+    else:
+        found = await entry_list(context, type, endpoint, day, before)
     return site.page(
         request,
         "ledger.html",
-        query={"type": type, "endpoint": endpoint, "day": day},
+        query=query,
         types=sorted(EVENT_TYPES),
         **found._asdict(),
     )
@@ -67,6 +77,7 @@ async def entry(
         )
         marks = (await corrections_of(view, [number])).get(number, ())
     fields = msgspec.json.decode(raw)["event"]
+    proof = await context.notary.prove(number, sealed.seal.checkpoint if sealed else None)
     return site.page(
         request,
         "entry.html",
@@ -76,11 +87,19 @@ async def entry(
         size=size,
         sealed=sealed,
         digest=digest_answer(sealed) if sealed else None,
-        proof=await context.notary.prove(number, sealed.seal.checkpoint if sealed else None),
+        proof=proof,
+        key=await _signer_of(context.notary.keys, proof.checkpoint),
         bought=bought,
         marks=marks,
         blobs=await _public_blobs(context, fields | fields.get("l0", {})),
     )
+
+
+async def _signer_of(keys: Keyring, checkpoint: str) -> Key:
+    """The oldest of the log's keys that signed it, which the most visitors will have kept."""
+    await keys.refresh()
+    note, known = Note.parse(checkpoint), keys.history.of("log")
+    return next((k for k in known if Verifier.parse(k.public_key).signatures_in(note)), known[0])
 
 
 async def _public_blobs(context: Context, fields: dict[str, Any]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Pages that explain (methodology, questions, the API, legal pages), and static files."""
 
+import re
 from mimetypes import guess_type
 
 import structlog
@@ -23,7 +24,7 @@ log = structlog.get_logger()
 
 class _Markdown(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        return bool(web_link(url)) or url.startswith(("/", "#"))
+        return bool(web_link(url)) or bool(re.match("/(?!/)|#", url))
 
 
 @get(["/methodology", "/observatory/methodology"], cache_control=AN_HOUR)

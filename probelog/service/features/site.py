@@ -9,6 +9,7 @@ from probelog.deployment import Deployment
 
 @asynccontextmanager
 async def provide(deployment: Deployment) -> AsyncIterator[dict[str, object]]:
-    settings = deployment.settings
-    site = Site(settings.site, deployment.folder, deployment.ledger.created, settings.api)
+    settings, created = deployment.settings, deployment.ledger.created
+    witness_keys = [witness.key for witness in settings.witnessing.witnesses]
+    site = Site(settings.site, deployment.folder, created, settings.api, witness_keys)
     yield {"site": site, "error_page": site.error_page}

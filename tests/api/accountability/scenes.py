@@ -40,9 +40,9 @@ class Scene(Market):
 
 
 @asynccontextmanager
-async def open_scene(folder):
+async def open_scene(folder, pasts=False):
     with time_machine.travel((time.time() // DAY_S + 1) * DAY_S + 3600) as traveller:
-        async with open_economy() as economy, open_world(sellers=()) as world:
+        async with open_economy(pasts=pasts) as economy, open_world(sellers=()) as world:
             settings = settings_for(economy, world, "", 2) + NO_LIMIT
             settings += f'[counterparties]\nexplorer_url = "{economy.explorer_url}"\n'
             settings += "read_deadline_ms = 60000\n"
