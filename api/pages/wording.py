@@ -78,6 +78,7 @@ L0_NOTES = {
     ),
 }
 L0 = {**L0_FAILS, **L0_UNVERIFIED, **L0_NOTES, "not_probed": Said("We have not probed it yet.")}
+REACHED_ELSEWHERE = "Another of our vantages has lately reached it, so this is not a finding."
 AWAITING_RETRY = (
     f"It failed once. That is not a finding until it fails again, "
     f"at least {span(l0.CONFIRM_FAIL_AFTER_MS)} later."

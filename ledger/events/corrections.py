@@ -22,6 +22,7 @@ class Scope(Value, frozen=True):
     host: str | None = None
     url: str | None = None
     outcome: str | None = None  # of a purchase
+    vantage: str | None = None  # of a probe
 
 
 class Change(Value, frozen=True):

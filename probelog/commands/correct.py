@@ -29,6 +29,7 @@ async def correct(
     host: str | None = None,
     url: str | None = None,
     outcome: Outcome | None = None,
+    vantage: str | None = None,
     evidence: Annotated[tuple[Evidence, ...], Parameter(negative=())] = (),
     yes: Flag = False,
     data: Data = DEFAULT_DATA,
@@ -58,6 +59,8 @@ async def correct(
         Only this endpoint.
     outcome
         Only purchases that ended this way.
+    vantage
+        Only the probes that this vantage made.
     evidence
         What a class is made of; may be repeated. By default purchases, or evaluations
         with --template or --reevaluate.
@@ -76,6 +79,7 @@ async def correct(
         else host_of(normalise_url(host if "://" in host else f"https://{host}")),
         None if url is None else normalise_url(url),
         outcome,
+        vantage,
     )
     async with open_deployment(data) as deployment:
         action: Action = "retract" if retract else "reevaluate"

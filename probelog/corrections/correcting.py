@@ -136,10 +136,14 @@ async def _settled_scope(view: View, action: Action, seqs: Collection[int], scop
         return scope
     if replace(scope, evidence=(), outcome=None) == NO_SCOPE:
         raise UsageError(
-            "Name what to correct: seqs, or --template, --from, --to, --host or --url."
+            "Name what to correct: seqs, or --template, --from, --to, --host, --url or --vantage."
         )
     if scope.since is not None and scope.until is not None and scope.since >= scope.until:
         raise UsageError("--from is later than --to. Swap them.")
+    if scope.vantage is not None:
+        if action != "retract" or set(scope.evidence) - {"probes"}:
+            raise UsageError("A vantage only probes. Give --vantage with --retract, for probes.")
+        scope = replace(scope, evidence=("probes",))
     if "probes" in scope.evidence and (scope.template is not None or scope.outcome):
         raise UsageError("--template and --outcome fit no probe. Leave out --evidence probes.")
     if scope.url:

@@ -111,7 +111,8 @@ async def _gather(
     async for entry in entries:
         event = entry.event
         if isinstance(event, EndpointProbed) and _fits(event, event.observed_at, scope):
-            probes[entry.seq] = event.url
+            if scope.vantage in (None, event.vantage):
+                probes[entry.seq] = event.url
         elif isinstance(event, PaymentAuthorized) and _fits(event, entry.at, scope):
             purchases[event.nonce] = Purchase(event, [entry.seq])
         elif isinstance(event, PurchaseEvent) and (purchase := purchases.get(event.nonce)):

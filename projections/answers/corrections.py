@@ -23,6 +23,7 @@ class ScopeAnswer(Part, frozen=True):
     host: str | None
     url: str | None
     outcome: str | None
+    vantage: str | None
 
 
 class CorrectedEndpointAnswer(Part, frozen=True):
@@ -109,6 +110,7 @@ def scope_answer(scope: Scope) -> ScopeAnswer | None:
         host=scope.host,
         url=scope.url,
         outcome=scope.outcome,
+        vantage=scope.vantage,
     )
 
 

@@ -10,11 +10,11 @@ from aiohttp import web
 
 from ledger.days import DAY_MS, day_of
 from ledger.events.anchors import DaySealed
-from ledger.events.payments import PaymentAuthorized, PaymentExpired, PaymentSettled
+from ledger.events.payments import BuyingPaused, PaymentAuthorized, PaymentExpired, PaymentSettled
 from ledger.events.probes import EndpointProbed
 from ledger.scorecards import public_key_of
 from probelog.audit.run import Options, audit_log
-from probelog.fleet import enrol_vantage
+from probelog.fleet import enrol_vantage, revoke_vantage
 from probelog.jobs.catalog import sync_sources
 from probelog.keys import vantage_key
 from probelog.service.supervisor import accepts, free_address
@@ -153,8 +153,13 @@ async def test_a_fleet_that_loses_one_of_each_does_everything_once(market, tmp_p
         await fleet.until(budget_is_used)
         fleet.move_clock(DAY_S)
         await fleet.until(day_is_done)
+        await deployment.ledger.append(BuyingPaused())
         fleet.move_clock(400)  # past the end of every authorization
         await fleet.until(payments_are_resolved)
+        [survivor] = fleet.running.keys() & VANTAGES
+        await revoke_vantage(deployment, survivor, "Retired.")
+        assert await fleet.exit_code(survivor) == 1
+        assert f"The vantage {survivor} is revoked." in fleet.logs()
         audit = await audit_log(api_url, Options(rpc=market.economy.rpc_url))
         killed, logs = sorted(fleet.killed), fleet.logs()
 

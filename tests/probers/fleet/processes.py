@@ -47,6 +47,10 @@ class Processes:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
+    async def exit_code(self, name):
+        await asyncio.to_thread(self.running[name].wait, PATIENCE_S)
+        return self.running.pop(name).returncode
+
     def doing(self, job):
         pid = int((self._folder / f"{job}.pid").read_text())
         return next(name for name, process in self.running.items() if process.pid == pid)

@@ -21,7 +21,8 @@ from probers.fleet.messages import MAX_BATCH_BYTES, Batch, Receipt
 from probers.fleet.uplink import Unanswered, Uplink
 from probers.liveness.prober import Observation
 from tests.api.clients import served
-from tests.deployments import OFFER, listed
+from tests.deployments import OFFER, listed, probed
+from tests.probelog.corrections.evidence import operate
 from tests.probers.fleet.fleets import PASS, SERVICE, claimed, open_fleet, work
 from tests.probing import seller
 
@@ -131,6 +132,18 @@ async def test_a_revoked_vantage_records_nothing_even_before_the_projections_kno
         with pytest.raises(Revoked):
             await attempt
     assert not await fleet.probes()
+
+
+async def test_a_correction_retracts_one_vantages_probes_and_no_others(fleet, east, clock, capsys):
+    await east.uplink.send([claimed(east, URL)])
+    await fleet.deployment.ledger.append(probed(OTHER, clock()))
+    await revoke_vantage(fleet.deployment, "east", "Its key was lost.")
+    correct = (fleet.deployment, capsys, "correct", "--reason", "Lost key.", "--vantage", "east")
+    code, said = await operate(*correct, "--retract", "--evidence", "purchases")
+    assert (code, "only probes" in said) == (2, True)
+    _, done = await operate(*correct, "--retract", "--yes", "--json")
+    assert done["scope"]["vantage"] == "east"
+    assert [(await fleet.published(url))[0] for url in (URL, OTHER)] == ["unverified", "pass"]
 
 
 @pytest.mark.parametrize(

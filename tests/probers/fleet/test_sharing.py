@@ -5,6 +5,7 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
+from api.pages.wording import REACHED_ELSEWHERE
 from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS
 from ledger.events.core import HostExcluded
 from ledger.events.templates import TemplateAdded, TemplateSpec
@@ -16,6 +17,7 @@ from probers.fleet.leases import Holder
 from probers.fleet.uplink import Unanswered
 from projections.rules.l0 import Probe, published_l0
 from projections.rules.urls import endpoint_id, host_of
+from sandbox.cases import field_cases
 from tests.probers.fleet.fleets import be_live, claimed, open_fleet, work
 from tests.probing import seller
 
@@ -33,6 +35,10 @@ def cut_off():
 
 async def answer(fleet, url=URL):
     return (await fleet.api.get(f"/api/v1/endpoints/{endpoint_id(url)}")).json()
+
+
+async def page(fleet, url=URL):
+    return (await fleet.api.get(f"/observatory/e/{endpoint_id(url)}")).text
 
 
 async def test_hosts_are_shared_out_whole_and_each_vantage_gets_its_own_latency(tmp_path, clock):
@@ -55,6 +61,17 @@ async def test_hosts_are_shared_out_whole_and_each_vantage_gets_its_own_latency(
             (name, 3, 1) for name in ("east", "main", "west")
         ]
         assert all(0 <= v["p50"] <= v["p95"] for v in latencies)
+        assert "Median from west" in await page(fleet, URLS[0])
+
+
+async def test_whatever_a_real_prober_finds_is_taken_from_a_vantage(tmp_path, clock):
+    """A finding that was refused would be asked for again and again."""
+    cases = {name: case for name, case in field_cases().items() if name not in ("drip", "hanging")}
+    async with open_fleet(tmp_path, clock, *cases.values()) as fleet:
+        await work(await fleet.join("east"))
+        probes = await fleet.probes()
+        assert sorted(probe.url for probe in probes) == sorted(c.url for c in cases.values())
+        assert {probe.l0.verdict for probe in probes} == {"pass", "fail", "unverified"}
 
 
 async def test_a_host_is_held_by_one_vantage_until_its_lease_ends(tmp_path, clock, monkeypatch):
@@ -149,6 +166,7 @@ async def test_a_fail_is_retried_elsewhere_and_one_blocked_vantage_fails_nobody(
             await work(blocked)
         l0 = (await answer(fleet))["l0"]
         assert (l0["verdict"], l0["reachedBy"]) == ("unverified", "clear")
+        assert REACHED_ELSEWHERE in await page(fleet)
 
         clear.transport = cut_off()
         await work(clear)
