@@ -101,7 +101,8 @@ async def open_transport(
     connector = aiohttp.TCPConnector(
         limit=0, force_close=True, resolver=resolver, ssl=tls, ttl_dns_cache=_DNS_CACHE_S
     )
-    connector._factory = partial(_HeadersFirst, loop=asyncio.get_running_loop())  # no public way
+    handler: type[ResponseHandler] = _HeadersFirst
+    connector._factory = partial(handler, loop=asyncio.get_running_loop())  # no public way
     try:
         async with aiohttp.ClientSession(
             connector=connector,
