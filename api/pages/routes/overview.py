@@ -86,7 +86,7 @@ async def _place_of(view: View, typed: str) -> str:
                 "payments that were routed through us or attested to us."
             )
         return f"/ledger/{seq}"
-    if re.fullmatch("[0-9a-f]{32}", lower) and await view.get(ENDPOINTS, lower):
+    if re.fullmatch("[0-9a-f]{32}", lower) and await view.get(ENDPOINTS, lower) is not None:
         return f"/observatory/e/{lower}"
     if numbered := re.fullmatch(r"(#|entry\s*#?|agent\s*#?|)([0-9]{1,78})", lower):
         return f"/{'ledger' if numbered[1].startswith(('#', 'e')) else 'agent'}/{int(numbered[2])}"
