@@ -7,9 +7,11 @@ from ledger.days import to_iso
 from ledger.events.verdicts import Recommendation
 from ledger.events.wallets import Subject
 from projections.answers.blocklist import is_blocked
+from projections.answers.counterparties import LIST_REASONS
 from projections.answers.stamp import Part, Stamped, stamp
 from projections.folds.claims import CLAIMS, Claimed
 from projections.folds.verdicts import VERDICTS, Issued, subject_key
+from projections.rules.counterparties.verdict import recommendation_for
 from projections.store.view import View
 
 DISCLAIMER = (
@@ -37,10 +39,11 @@ class Identity(Part, frozen=True):
 
 
 class LastScore(Part, frozen=True):
-    trust_score: int | None  # null where the chain could not be read
+    trust_score: int | None  # null where the chain was not read
     recommendation: Recommendation
     degraded: bool
     blocklisted: bool
+    unlisted: bool  # the list that decided this verdict has let it go
     trust_event_id: str
     scored_at: str
 
@@ -91,14 +94,18 @@ async def passport_of(desk: Desk, agent: Agent) -> Passport:
 
 
 async def last_score(view: View, last: Issued) -> LastScore:
-    """A list gives 0 at once, without waiting for the next verdict."""
+    """A list counts, and stops counting, at once, without waiting for the next verdict."""
     verdict = last.verdict
     blocked = any([await is_blocked(view, one) for one in (verdict.wallet, verdict.owner) if one])
+    unlisted = not (blocked or LIST_REASONS.isdisjoint(verdict.reasons))
+    own = None if verdict.degraded else verdict.score_without_lists if unlisted else verdict.score
+    score = 0 if blocked else own
     return LastScore(
-        trust_score=0 if blocked else None if verdict.degraded else verdict.score,
-        recommendation="BLOCK" if blocked else verdict.recommendation,
+        trust_score=score,
+        recommendation=recommendation_for(score or 0),
         degraded=verdict.degraded,
         blocklisted=blocked,
+        unlisted=unlisted,
         trust_event_id=str(last.seq),
         scored_at=to_iso(last.at),
     )

@@ -7,10 +7,8 @@ import msgspec
 from api.accountability.desk import Desk
 from api.accountability.fields import link, paragraphs, seq_in
 from api.accountability.statements import text_of
-from api.accounts.store import Accounts
 from api.errors import ApiError
 from api.identifiers import wallet_address
-from api.webhooks.outbox import queue_webhook
 from ledger.blobs import Blob
 from ledger.days import to_iso
 from ledger.entries import Entry, decode_entry
@@ -40,19 +38,22 @@ class Recorded(Part, frozen=True):
     outcome_type: OutcomeType
 
 
-async def report_outcome(
-    desk: Desk, accounts: Accounts, account_id: str, seq: str, report: OutcomeReport
-) -> Recorded:
+def reporter_of(desk: Desk, verdict: int, account_id: str) -> str:
+    """It differs for each verdict, so the ledger cannot link one account's reports."""
+    return desk.keyed_hash(f"report {verdict} {account_id}")
+
+
+async def report_outcome(desk: Desk, account_id: str, seq: str, report: OutcomeReport) -> Recorded:
     """An account's second report on a verdict changes nothing, and gives back its first."""
     notes = _private_part(report)
     entry = await desk.ledger.entry(seq_in(seq) or 0)
-    if not (entry and isinstance(issued := entry.event, VerdictIssued)):
+    if not (entry and isinstance(entry.event, VerdictIssued)):
         reason = "No verdict has this id. Use the trustEventId that came with the score."
         raise ApiError(404, "trust_event_not_found", reason)
     async with desk.projections.view() as view:
         followed, size = await view.get(OUTCOMES, seq_key(verdict := entry.seq)), view.size
     reports = {held.reporter: held for held in followed.reports} if followed else {}
-    reporter = desk.keyed_hash(f"report {verdict} {account_id}")
+    reporter = reporter_of(desk, verdict, account_id)
 
     def decide(_: int, unseen: Sequence[Entry]) -> Sequence[Event]:
         for later in unseen:
@@ -70,15 +71,11 @@ async def report_outcome(
         decide, types=[OutcomeReported], since=size, blobs=[notes] if notes else []
     )
     held = reports.get(reporter) or Report(appended.seq, reporter, report.outcome_type)
-    created, ids = bool(appended.seqs), {"id": str(held.seq), "trustEventId": str(verdict)}
-    if created:
-        data = {**ids, "outcomeType": held.outcome, "wallet": issued.wallet}
-        await queue_webhook(accounts, account_id, "outcome.recorded", data)
     return Recorded(
         ok=True,
-        created=created,
-        id=ids["id"],
-        trust_event_id=ids["trustEventId"],
+        created=bool(appended.seqs),
+        id=str(held.seq),
+        trust_event_id=str(verdict),
         outcome_type=held.outcome,
     )
 

@@ -48,7 +48,7 @@ async def validation_record(desk: Desk, agent: Agent, request_hash: str | None) 
         score = await last_score(view, last) if last else None
     if last is None or score is None:
         raise ApiError(404, "not_scored", "This agent has no verdict. Score it with a key first.")
-    if score.degraded or score.trust_score != last.verdict.score:
+    if score.degraded or score.unlisted or score.trust_score != last.verdict.score:
         reason = "The last verdict is degraded, or a list has overtaken it. Score the agent again."
         raise ApiError(409, "verdict_unusable", reason)
     observation, verdict = await desk.ledger.pick_raw([last.seq - 1, last.seq])

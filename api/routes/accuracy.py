@@ -31,7 +31,7 @@ async def post_outcome(
     data: JSONBody[OutcomeReport],
 ) -> Response[Recorded]:
     """Reports what became of the verdict whose `trustEventId` is `seq`. No score reads it."""
-    recorded = await report_outcome(desk, caller.accounts, caller.account_id, seq, data)
+    recorded = await report_outcome(desk, caller.account_id, seq, data)
     return Response(recorded, status_code=201 if recorded.created else 200)
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from api.accounts.store import Accounts, new_id
+from api.accounts.store import new_id
 from ledger.days import to_iso
 from ledger.storage.database import Transaction
 
@@ -13,11 +13,6 @@ MAX_WAITING = 1000  # for one webhook
 EventType = Literal[
     "watch.verdict_changed", "endpoint.delisted", "outcome.recorded", "list.changed"
 ]
-
-
-async def queue_webhook(accounts: Accounts, account_id: str, kind: EventType, data: object) -> None:
-    async with accounts.database.write() as tx:
-        await enqueue(tx, accounts.clock(), account_id, kind, data)
 
 
 async def enqueue(

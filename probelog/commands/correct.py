@@ -1,16 +1,17 @@
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from ledger.days import day_end, day_start, from_iso
 from ledger.errors import UsageError
-from ledger.events.corrections import Action, Evidence, Scope
+from ledger.events.corrections import Action, Change, Evidence, Scope
 from ledger.text import clean
 from probelog.corrections.correcting import Plan, apply_correction, plan_correction
 from probelog.deployment import open_deployment
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
-from projections.answers.corrections import corrected_endpoint_answer, scope_answer
+from projections.answers.corrections import as_published, corrected_endpoint_answer, scope_answer
 from projections.rules.l1 import Outcome
 from projections.rules.urls import host_of, normalise_url
 
@@ -116,18 +117,38 @@ def _document(plan: Plan, seq: int | None) -> dict[str, object]:
         "endpointCount": issued.endpoints,
         "changedCount": issued.endpoints_changed,
         "endpoints": [corrected_endpoint_answer(item) for item in plan.endpoints],
+        "payees": [
+            {"payee": payee.id, "network": payee.network, **_before_and_after(changes)}
+            for payee, changes in plan.payees.items()
+        ],
+        "endpointDecisions": _before_and_after(plan.accuracy),
         "skipped": plan.skipped,
     }
+
+
+def _before_and_after(changes: Sequence[Change]) -> dict[str, object]:
+    return {
+        "before": {change.name: as_published(change.before) for change in changes},
+        "after": {change.name: as_published(change.after) for change in changes},
+    }
+
+
+def _described(changes: Sequence[Change]) -> list[str]:
+    lines = [f"  {c.name}: {c.before or 'null'} -> {c.after or 'null'}" for c in changes]
+    return lines or ["  no published value changes"]
 
 
 def _text(plan: Plan, seq: int | None) -> str:
     issued, lines = plan.issued, []
     for item in plan.endpoints[:MAX_PRINTED_ENDPOINTS]:
         lines.append(f"{item.url} (entries: {len(item.seqs):,})")
-        changes = [f"{c.name}: {c.before or 'null'} -> {c.after or 'null'}" for c in item.changes]
-        lines += [f"  {change}" for change in changes or ["no published value changes"]]
+        lines += _described(item.changes)
     if (more := len(plan.endpoints) - MAX_PRINTED_ENDPOINTS) > 0:
         lines.append(f"And {more:,} more; --json lists them all.")
+    for payee, changes in plan.payees.items():
+        lines += [f"Payee {payee.id} (gets a new verdict)", *_described(changes)]
+    if plan.accuracy:
+        lines += ["Accuracy of endpoint decisions", *_described(plan.accuracy)]
     lines += [f"Left alone: {count:,} ({cause})." for cause, count in plan.skipped.items()]
     if not plan.remedies:
         return "\n".join([*lines, "There is nothing to correct, so nothing was appended."])

@@ -12,6 +12,7 @@ from ledger.events.base import EndpointEvent, Event
 from ledger.events.core import BlobRedacted, RulesAdopted
 from ledger.events.corrections import (
     Action,
+    Change,
     CorrectedEndpoint,
     CorrectionIssued,
     CorrectionItemized,
@@ -20,10 +21,13 @@ from ledger.events.corrections import (
 from ledger.events.probes import EndpointProbed
 from ledger.events.retractions import EvidenceRetracted
 from ledger.events.templates import TemplateAdded, TemplateRetired
+from ledger.events.wallets import Subject
 from ledger.text import clean
-from probelog.corrections.preview import changes_by
+from probelog.corrections.knock_on import accuracy_changes, payee_changes
+from probelog.corrections.preview import as_entries, changes_between, corrected_by
 from probelog.corrections.remedies import chunks, reevaluations, retractions
 from probelog.corrections.selection import PURCHASE_TYPES, Selection, select_class, select_seqs
+from probelog.counterparties import open_scorer
 from probelog.deployment import Deployment
 from projections.answers.corrections import correction_count, corrections_of
 from projections.answers.lookup import find_endpoint
@@ -49,6 +53,8 @@ class Plan:
     remedies: list[EndpointEvent]
     skipped: dict[str, int]  # by cause
     known_size: int  # every part of the plan covers the ledger up to here
+    payees: dict[Subject, tuple[Change, ...]]  # those that get a new verdict
+    accuracy: tuple[Change, ...]
 
 
 def public_reason(reason: str) -> str:
@@ -91,18 +97,22 @@ async def plan_correction(
         remedies = await reevaluations(ledger, number, selection, retracted, in_force)
     async with projections.current() as view:
         states = await view.get_many(ENDPOINTS, [endpoint_id(url) for url in remedies.originals])
-    changes = changes_by(remedies.events, states, view.size, view.as_of)
+        entries = as_entries(remedies.events, view.size, view.as_of)
+        corrected = corrected_by(entries, states)
+        payees = await payee_changes(ledger, view, selection, entries)
+        accuracy = await accuracy_changes(view, corrected)
+    changes = {e.url: changes_between(e, corrected[key], view.as_of) for key, e in states.items()}
     items = [
         CorrectedEndpoint(u, tuple(sorted(s)), changes[u]) for u, s in remedies.originals.items()
     ]
     items.sort(key=lambda item: (not item.changes, item.url))
     counts = sum(len(i.seqs) for i in items), len(items), sum(bool(i.changes) for i in items)
     issued = CorrectionIssued(number, action, reason, scope, *counts, view.size, view.as_of)
-    return Plan(issued, items, remedies.events, dict(remedies.skipped), size)
+    return Plan(issued, items, remedies.events, dict(remedies.skipped), size, payees, accuracy)
 
 
 async def apply_correction(deployment: Deployment, plan: Plan) -> int:
-    """All of it in one commit, or StalePlan and nothing. Returns the correction's seq."""
+    """One commit, or StalePlan and nothing; then payees' verdicts. Returns the correction's seq."""
     if not plan.remedies:
         raise UsageError("This correction would change no entry, so nothing was appended.")
     urls = {item.url for item in plan.endpoints}
@@ -125,6 +135,11 @@ async def apply_correction(deployment: Deployment, plan: Plan) -> int:
 
     appended = await deployment.ledger.append_if(decide, types=watched, since=plan.known_size)
     await deployment.projections.catch_up()
+    if plan.payees:
+        async with open_scorer(deployment) as scorer:
+            for payee in plan.payees:
+                await scorer.judge_again(payee)
+        await deployment.projections.catch_up()
     return appended.seq
 
 

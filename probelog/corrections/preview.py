@@ -13,30 +13,33 @@ from projections.rules.l2 import latest_evaluation, scored_conformance
 from projections.rules.rounding import ratio
 
 
-def changes_by(
-    events: Sequence[EndpointEvent], states: Mapping[str, Endpoint], size: int, as_of: int
-) -> dict[str, tuple[Change, ...]]:
-    """By URL, from the endpoints' states by id. States are immutable, so none is touched."""
-    corrected: dict[str, Endpoint | None] = dict(states)
-    for seq, event in enumerate(events, size + 1):  # after the correction's own entry
-        entry = Entry(seq, as_of, NO_PREVIOUS.hex(), event)
+def as_entries(events: Sequence[EndpointEvent], size: int, as_of: int) -> list[Entry]:
+    """As they would follow the correction's own entry."""
+    return [Entry(seq, as_of, NO_PREVIOUS.hex(), e) for seq, e in enumerate(events, size + 1)]
+
+
+def corrected_by(entries: Sequence[Entry], states: Mapping[str, Endpoint]) -> dict[str, Endpoint]:
+    """By id. States are immutable, so none is touched."""
+    corrected = dict(states)
+    for entry in entries:
         for key in ENDPOINTS.keys(entry):
-            corrected[key] = ENDPOINTS.apply(corrected[key], entry, key)
-    return {
-        endpoint.url: changes_between(endpoint, corrected[key] or endpoint, as_of)
-        for key, endpoint in states.items()
-    }
+            corrected[key] = ENDPOINTS.apply(corrected[key], entry, key) or corrected[key]
+    return corrected
 
 
 def changes_between(earlier: Endpoint, later: Endpoint, as_of: int) -> tuple[Change, ...]:
-    before, after = published_values(earlier, as_of), published_values(later, as_of)
-    return tuple(Change(n, before[n], after[n]) for n in before if before[n] != after[n])
+    return differences(published_values(earlier, as_of), published_values(later, as_of))
 
 
-def published_values(endpoint: Endpoint, as_of: int) -> dict[str, str | None]:
+def differences(before: Mapping[str, object], after: Mapping[str, object]) -> tuple[Change, ...]:
+    changes = (Change(name, _text(before[name]), _text(after[name])) for name in before)
+    return tuple(change for change in changes if change.before != change.after)
+
+
+def published_values(endpoint: Endpoint, as_of: int) -> dict[str, object]:
     scores, liveness = endpoint.quality(as_of), endpoint.liveness(as_of)
     latest, parts = latest_evaluation(scores.counted), scores.components
-    values = {
+    return {
         "tier": scores.tier,
         "composite": _points(scores.composite_tenths),
         "factsOnly": _points(scores.facts_only_tenths),
@@ -53,7 +56,10 @@ def published_values(endpoint: Endpoint, as_of: int) -> dict[str, str | None]:
         "l0": published_l0(endpoint.probes).verdict,
         "liveness": liveness.score if liveness else None,
     }
-    return {name: None if value is None else str(value) for name, value in values.items()}
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def _points(tenths: int | None) -> float | None:

@@ -3,34 +3,25 @@
 It buys nothing: a seller could otherwise choose when it is tested, and be paid for asking.
 """
 
-from ledger.days import DAY_MS
 from ledger.events.claims import DisputeMeasured
 from ledger.events.probes import EndpointProbed
 from probelog.counterparties import open_scorer
 from probelog.deployment import Deployment
 from probelog.jobs.probe import probe_urls
 from probelog.network import excluded_hosts
-from projections.answers.disputed import disputed_subjects
-from projections.folds.claims import DISPUTES, Dispute
+from projections.answers.disputed import disputed_subjects, disputes_due
+from projections.folds.claims import Dispute
 from projections.rules.urls import host_of
 
 MAX_PER_RUN = 20
-PROBE_EVERY_MS = DAY_MS  # or a seller could fill its liveness window with moments that it chose
 
 
 async def measure_disputes(deployment: Deployment) -> int:
     """A crash before `dispute.measured` repeats the measurement, and never skips it."""
     async with deployment.projections.current() as view:
-        table = view.table(DISPUTES)
-        rows = await view.select(
-            f"SELECT key FROM {table} WHERE measured_at IS NULL AND (endpoint IS NULL OR endpoint"
-            f" NOT IN (SELECT endpoint FROM {table} WHERE measured_at > ?"
-            " AND endpoint IS NOT NULL)) ORDER BY key LIMIT ?",
-            (view.as_of - PROBE_EVERY_MS, MAX_PER_RUN),
-        )
-        due = await view.get_many(DISPUTES, [key for (key,) in rows])
+        due = await disputes_due(view, view.as_of, MAX_PER_RUN)
     probes: dict[str, list[int]] = {}
-    for dispute in due.values():
+    for dispute in due:
         if (url := dispute.opened.endpoint) and url not in probes:
             probes[url] = await _probe(deployment, url)
         seqs = probes[url] if url else await _score(deployment, dispute)

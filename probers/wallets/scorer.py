@@ -67,16 +67,12 @@ class Scorer:
         blank = self._blank(subject)
         return await self._issue(blank) if (await self._record(blank)).listed else None
 
-    async def last(self, subject: Subject) -> Scored | None:
-        """For keyless readers: reads no chain and scores no new subject, so it may be old."""
+    async def judge_again(self, subject: Subject) -> None:
+        """Appends a verdict from the last one's observation, for a ledger that has changed."""
         issued = (await self._records(self._blank(subject))).last_verdict(subject)
         entry = await self._ledger.entry(issued.seq - 1) if issued else None
-        if not (issued and entry and isinstance(entry.event, WalletObserved)):
-            return None
-        observed = await self._recent.get(subject) or entry.event
-        if judge(observed, await self._record(observed)) != issued.verdict:
-            return await self._issue(observed)  # the ledger has changed, as by a listing
-        return Scored(issued.seq, issued.verdict, observed.observed_at)
+        if entry and isinstance(entry.event, WalletObserved):
+            await self._issue(entry.event)
 
     async def close(self) -> None:
         for reading in self._readings.values():

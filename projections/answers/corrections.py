@@ -119,12 +119,12 @@ def corrected_endpoint_answer(item: CorrectedEndpoint) -> CorrectedEndpointAnswe
         id=endpoint_id(item.url),
         url=item.url,
         seqs=list(item.seqs),
-        before={change.name: _as_published(change.before) for change in item.changes},
-        after={change.name: _as_published(change.after) for change in item.changes},
+        before={change.name: as_published(change.before) for change in item.changes},
+        after={change.name: as_published(change.after) for change in item.changes},
     )
 
 
-def _as_published(text: str | None) -> Published:
+def as_published(text: str | None) -> Published:
     if text is None or not re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]+)?", text):
         return text
     return float(text) if "." in text else int(text)

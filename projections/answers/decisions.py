@@ -1,6 +1,7 @@
 """Whether to pay a quote, the statement of it that is signed, and how our purchases graded it."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
@@ -156,11 +157,20 @@ class EndpointDecisions(Part, frozen=True):
 
 
 async def endpoint_decisions(view: View) -> EndpointDecisions:
+    return decisions_graded((await grade_tallies(view)).values())
+
+
+async def grade_tallies(view: View) -> dict[str, str]:
+    """By endpoint id."""
     rows = await view.select(
-        f"SELECT grades FROM {view.table(ENDPOINTS)} WHERE bought = 1 AND grades IS NOT NULL"
+        f"SELECT key, grades FROM {view.table(ENDPOINTS)} WHERE bought = 1 AND grades IS NOT NULL"
     )
+    return dict(rows)
+
+
+def decisions_graded(tallies: Iterable[str]) -> EndpointDecisions:
     results: dict[str, Counter[bool | None]] = {r: Counter() for r in ("ALLOW", "WARN", "BLOCK")}
-    for (tally,) in rows:
+    for tally in tallies:
         for recommendation, delivered, count in msgspec.json.decode(tally):
             results[recommendation][delivered] += count
     graded = {recommendation: _graded(counts) for recommendation, counts in results.items()}

@@ -1,9 +1,25 @@
 """The verdicts that a dispute about a wallet or an agent concerns."""
 
+from ledger.days import DAY_MS
 from ledger.events.wallets import Subject
+from projections.folds.claims import DISPUTES, Dispute
 from projections.folds.verdicts import VERDICTS, subject_key
 from projections.rules.networks import NETWORK_IDS
 from projections.store.view import View
+
+PROBE_EVERY_MS = DAY_MS  # or a seller could fill its liveness window with moments that it chose
+
+
+async def disputes_due(view: View, now: int, limit: int) -> list[Dispute]:
+    """Unmeasured ones whose turn has come by `now`, oldest first."""
+    table = view.table(DISPUTES)
+    rows = await view.select(
+        f"SELECT key FROM {table} WHERE measured_at IS NULL AND (endpoint IS NULL OR endpoint"
+        f" NOT IN (SELECT endpoint FROM {table} WHERE measured_at > ?"
+        " AND endpoint IS NOT NULL)) ORDER BY key LIMIT ?",
+        (now - PROBE_EVERY_MS, limit),
+    )
+    return list((await view.get_many(DISPUTES, [key for (key,) in rows])).values())
 
 
 async def disputed_subjects(view: View, wallet: str, agent: str | None) -> list[Subject]:

@@ -3,18 +3,22 @@
 import asyncio
 
 from api.accounts.lists import put_entry
+from ledger.clock import wall_clock
 from ledger.days import DAY_MS, MINUTE_MS
 from ledger.events.blocklists import OverrideAdded, OverrideRemoved, SanctionsChanged
 from ledger.events.catalog import Offer
 from ledger.events.retractions import EvidenceRetracted
 from ledger.events.wallets import Subject
 from probelog.accounts import open_accounts
+from probelog.audit.run import audit_log
 from probelog.counterparties import open_scorer
 from projections.rules.networks import BASE, BASE_USDC
 from sandbox.chain import identities, usdc
 from sandbox.chain.contracts import IDENTITY_REGISTRY
 from sandbox.chain.wallet import Wallet
+from tests.api.clients import served
 from tests.api.customers import new_customer
+from tests.probelog.corrections.evidence import operate
 from tests.purchases import bought
 
 URL = "https://seller.test/search"
@@ -94,7 +98,6 @@ async def test_two_processes_share_a_result_and_append_it_once(service, economy,
     subject = Subject("payee", BASE, pasts.drained.address.lower())
     async with open_scorer(service.deployment) as one, open_scorer(service.deployment) as other:
         size = await service.ledger.size()
-        assert await one.last(subject) is None
         results = await asyncio.gather(one.score(subject), other.score(subject))
     assert [scored.seq for scored in results] == [size + 1] * 2
     assert await service.ledger.size() == size + 2
@@ -204,20 +207,50 @@ async def test_a_private_list_changes_one_customers_answers_and_not_the_ledger(
         assert private not in stored
 
 
-async def test_an_old_verdict_is_served_with_its_age_and_still_follows_the_lists(
-    service, economy, pasts, clock
-):
+async def test_keyless_readers_see_a_listing_come_and_go_with_no_new_verdict(service, pasts, clock):
+    async def shown():
+        score = (await service.get("agents/0/passport"))["score"]
+        record = await service.client.get("/api/v1/agents/0/validation-record")
+        return score["trustScore"], score["recommendation"], score["unlisted"], record.status_code
+
     wallet = (await service.agent(pasts.reputable_agent))["wallet"]
-    subject, scored_at, size = Subject("agent", BASE, "0"), clock(), await service.ledger.size()
-    clock.advance(2 * DAY_MS)
-    economy.rpc.faults.down = economy.explorer.faults.down = True
-    async with open_scorer(service.deployment) as scorer:
-        old = await scorer.last(subject)
-        assert (old.verdict.score, old.scored_at, old.seq) == (87, scored_at, size - 1)
-        for change, score in ((OverrideAdded, 0), (OverrideRemoved, 87)):
-            await service.ledger.append(change(wallet, "A reason."))
-            now = await scorer.last(subject)
-            assert (now.verdict.score, now.scored_at) == (score, scored_at)
+    added, removed = OverrideAdded(wallet, "A reason."), OverrideRemoved(wallet, "A mistake.")
+    await service.ledger.append(added)
+    assert await shown() == (0, "BLOCK", False, 409)
+    await service.agent(pasts.reputable_agent)
+    assert await shown() == (0, "BLOCK", False, 200)
+    await service.ledger.append(removed)
+    assert await shown() == (87, "ALLOW", True, 409)
+    page = (await service.client.get("/agent/0")).text
+    assert ("taken off a list" in page, "It is on the operator" in page) == (True, False)
+
+    clock.advance(5 * MINUTE_MS)  # a listed wallet is not read
+    await service.ledger.append(added)
+    await service.agent(pasts.reputable_agent)
+    await service.ledger.append(removed)
+    assert await shown() == (None, "BLOCK", True, 409)
+    assert "No longer listed" in (await service.client.get("/agent/0")).text
+
+
+async def test_a_correction_previews_and_moves_a_payees_verdict(service, pasts, clock, capsys):
+    clock.now = wall_clock()  # the command reads the real clock
+    offer = Offer("exact", BASE, BASE_USDC, "10000", pasts.drained.address)
+    await service.ledger.append(*bought(URL, clock(), offer=offer))
+    before = await service.payee(pasts.drained)
+    retract = ("correct", "--retract", "--url", URL, "--reason", "Ours.")
+
+    _, preview = await operate(service.deployment, capsys, *retract)
+    assert f"{before['payee']} (gets a new verdict)\n  score: {before['score']} -> " in preview
+    assert "Accuracy of endpoint decisions\n  resolvedDecisions: 1 -> 0" in preview
+
+    _, done = await operate(service.deployment, capsys, *retract, "--yes", "--json")
+    clock.now, size = wall_clock(), await service.ledger.size()
+    after = await service.payee(pasts.drained)
+    assert after["trustEventId"] == str(size - 1)  # the correction appended it
+    assert done["payees"][0]["after"]["score"] == after["score"] != before["score"]
+    assert (await service.get("accuracy"))["endpointDecisions"]["resolvedDecisions"] == 0
+    async with served(service.deployment) as url:
+        assert (await audit_log(url))["replay"].status == "passed"
 
 
 async def test_answers_are_identical_after_a_rebuild(service, pasts, clock):

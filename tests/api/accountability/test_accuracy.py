@@ -54,8 +54,6 @@ async def flawless(view):
 
 async def test_an_account_reports_once_and_the_ledger_cannot_tell_who(client, deployment, capsys):
     ann, bob = await new_customer(deployment), await new_customer(deployment)
-    hook = {"url": "https://hooks.example/in", "events": ["outcome.recorded"]}
-    assert (await client.post("/api/v1/webhooks", json=hook, headers=ann.headers)).is_success
     first, second = await verdict(deployment, "ALLOW"), await verdict(deployment, "ALLOW")
     private = {
         "notes": "Order 77",
@@ -75,10 +73,6 @@ async def test_an_account_reports_once_and_the_ledger_cannot_tell_who(client, de
     assert (await client.get(f"/api/v1/blobs/{reports[0].notes}")).status_code == 404
     await asyncio.to_thread(run, ["disputes", "reports", "--data", str(deployment.folder)])
     assert "> Order 77" in capsys.readouterr().out
-    queued = [
-        json.loads(body) for (body,) in await deployment.private.fetch("SELECT body FROM outbox")
-    ]
-    assert sorted(int(one["data"]["trustEventId"]) for one in queued) == [first, second]
 
 
 async def test_a_bad_report_is_refused_by_name(client, deployment):

@@ -9,10 +9,8 @@ from msgspec.structs import replace
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from api.webhooks import outbox
-from api.webhooks.outbox import queue_webhook
 from ledger.days import DAY_MS, HOUR_MS, SECOND_MS
 from ledger.events.catalog import EndpointDelisted
-from probelog.accounts import open_accounts
 from probelog.deployment import open_deployment
 from probelog.jobs.webhooks import send_webhooks
 from tests.api.clients import api_client, free_port
@@ -41,8 +39,9 @@ async def standing(client, customer):
 
 async def queue(deployment, customer, *numbers):
     for number in numbers:
-        accounts = await open_accounts(deployment)
-        await queue_webhook(accounts, customer.account_id, "outcome.recorded", number)
+        async with deployment.private.write() as tx:
+            now = deployment.ledger.clock()
+            await outbox.enqueue(tx, now, customer.account_id, "outcome.recorded", number)
 
 
 async def test_a_webhook_survives_a_restart_and_a_receiver_that_is_down(tmp_path, clock):
@@ -164,3 +163,23 @@ async def test_webhooks_rest_once_the_last_key_is_revoked(deployment, client, re
     await client.delete(f"/api/v1/keys/{key['id']}", headers=customer.headers)
     await send_webhooks(deployment)
     assert receiver.requests == []
+
+
+async def test_a_report_reaches_its_reporter_once_from_the_ledger_alone(
+    deployment, client, receiver
+):
+    """The request queues nothing, so a crash after its append loses nothing."""
+    reporter, other = await new_customer(deployment), await new_customer(deployment)
+    await receiver.subscribe(client, reporter, path="/reporter")
+    await receiver.subscribe(client, other, path="/other")
+    score = await client.get(f"/api/v1/wallets/{OFFER.pay_to}/score", headers=reporter.headers)
+    path = f"/api/v1/events/{(verdict := score.json()['trustEventId'])}/outcome"
+    for _ in range(2):
+        recorded = await client.post(path, json={"outcomeType": "other"}, headers=reporter.headers)
+    assert await standing(client, reporter) == (0, 0, None)
+    await send_webhooks(deployment)
+    await send_webhooks(deployment)
+    [message] = receiver.messages("/reporter")
+    ids = {"id": recorded.json()["id"], "trustEventId": verdict}
+    assert message["data"] == ids | {"outcomeType": "other", "wallet": OFFER.pay_to}
+    assert receiver.messages("/other") == []

@@ -4,9 +4,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS, day_of, to_iso
 from ledger.events.anchors import AnchorConfirmed, AnchorSubmitted
 from ledger.events.catalog import CatalogSynced
-from ledger.events.core import HostExcluded
+from ledger.events.claims import DisputeMeasured, DisputeOpened
+from ledger.events.core import ClockConfirmed, HostExcluded
+from ledger.events.outcomes import Aftermath, OutcomeDetected
+from ledger.events.verdicts import VerdictIssued
+from ledger.events.wallets import Subject, WalletObserved
 from probelog.jobs.anchor import anchor_days
 from probelog.service.health import health_of
+from projections.rules.networks import BASE
 from tests.api.clients import api_client
 from tests.api.ledgers import end_day
 from tests.deployments import listed, new_deployment, probed, probelog
@@ -108,3 +113,37 @@ async def test_projections_that_have_stopped_degrade_health(deployment, clock):
     health = await health_of(deployment)
     assert not health.ok
     assert (health.projection_lag.entries, health.projection_lag.seconds) == (1, 120)
+
+
+async def test_a_signed_dispute_is_overdue_an_hour_after_its_turn(deployment, clock):
+    async def dispute():
+        opened = DisputeOpened("0x" + "ab" * 20, clock(), "0" * 64, endpoint=URL)
+        return (await deployment.ledger.append(opened)).seq
+
+    first = await dispute()
+    assert await overdue(deployment, "disputes") == ""
+    clock.advance(HOUR_MS + 1)
+    assert f"dispute {first} has not" in await overdue(deployment, "disputes")
+    await deployment.ledger.append(DisputeMeasured(first, ()))
+    second, measured_at = await dispute(), to_iso(clock())
+    clock.advance(DAY_MS)
+    assert await overdue(deployment, "disputes") == ""
+    clock.advance(HOUR_MS + 1)
+    assert f"dispute {second} has not" in await overdue(deployment, "disputes")
+    assert (await health_of(deployment)).jobs["disputes"].last_success == measured_at
+
+
+async def test_an_outcome_is_overdue_a_day_after_its_week(tmp_path, clock):
+    settings = f'[chain]\nrpc_url = "{SERVICE}"\n[counterparties]\nexplorer_url = "{SERVICE}"'
+    async with new_deployment(tmp_path, settings, clock=clock) as deployment:
+        subject = Subject("payee", BASE, "0x" + "ab" * 20)
+        issued = VerdictIssued(subject, subject.id, 50, "WARN")
+        seq = (await deployment.ledger.append(WalletObserved(subject, clock()), issued)).seqs[-1]
+        for days, late in ((4, False), (4, False), (1, True)):
+            clock.advance(days * DAY_MS)
+            await deployment.ledger.append(ClockConfirmed())
+            assert bool(await overdue(deployment, "outcomes")) == late
+        outcome = OutcomeDetected(seq, "wallet_dormant", clock(), Aftermath(0, "0", "0"))
+        await deployment.ledger.append(outcome)
+        assert await overdue(deployment, "outcomes") == ""
+        assert (await health_of(deployment)).jobs["outcomes"].last_success == to_iso(clock())
