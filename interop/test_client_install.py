@@ -5,6 +5,8 @@ import subprocess
 import sys
 import venv
 
+import pytest
+
 from interop.conftest import HERE
 
 IMPORT_LIMIT_S = 0.3
@@ -18,6 +20,7 @@ OWN_FILES = "from importlib.metadata import files; print(*files('probelog-client
 REQUIRED = "from importlib.metadata import requires; print(*requires('probelog-client'), sep='\\n')"
 
 
+@pytest.mark.timeout(900)  # an index can be slow
 def test_the_client_installs_alone_imports_quickly_and_brings_one_package(tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     programs = tmp_path / "empty" / "bin"

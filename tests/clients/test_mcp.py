@@ -147,7 +147,7 @@ async def test_a_failure_is_an_error_that_names_its_cause(scene):
     async with in_process(scene.url) as client:
         assert "must begin with http" in await call(client, "check_service", url="gold.test")
         assert "amount" in await call(client, "check_service", url=scene.url, amount="0.01")
-        assert "missing_api_key" in await call(client, "check_payee", address=THIEF)
+        assert "PROBELOG_API_KEY" in await call(client, "check_payee", address=THIEF)
     async with in_process(f"http://127.0.0.1:{free_port()}") as client:
         assert "could not be reached" in await call(client, "top_services")
     with pytest.raises(ProbelogError, match=r"^The wallet key must be 64 hex digits\.$"):

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from probelog_client.answers import Endpoint, Quote, Tier
 from probelog_client.client import AsyncProbelog
-from probelog_client.errors import PaymentRequired, ProbelogError
+from probelog_client.errors import ApiError, PaymentRequired, ProbelogError
 
 P = ParamSpec("P")
 Json = dict[str, Any]
@@ -26,6 +26,7 @@ INSTRUCTIONS = (
     f"before each payment, and pay only on ALLOW. {NOTICE}"
 )
 MAX_DESCRIPTION_CHARS = 500
+_NO_API_KEY = "Nothing was checked: this server must be started with PROBELOG_API_KEY."
 _WORTH_FINDING: tuple[Tier, ...] = ("gold", "ok", "unrated")
 
 Url = Annotated[str, Field(description="The URL that you call, not one that a challenge names.")]
@@ -135,7 +136,8 @@ def _explaining(tool: Callable[P, Awaitable[Json]]) -> Callable[P, Awaitable[Jso
         try:
             return await tool(*args, **kwargs)
         except ProbelogError as error:
-            raise ToolError(str(error)) from None
+            keyless = isinstance(error, ApiError) and error.code == "missing_api_key"
+            raise ToolError(_NO_API_KEY if keyless else str(error)) from None
 
     return explained
 
