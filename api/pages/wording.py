@@ -203,6 +203,8 @@ OPERATOR_ACTS = (
     "wallet.enrolled",
     "rules.adopted",
     "clock.confirmed",
+    "vantage.enrolled",
+    "vantage.revoked",
     "key.rotated",
     "key.retired",
 )

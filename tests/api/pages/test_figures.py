@@ -130,6 +130,18 @@ async def test_one_failure_is_no_finding_and_a_second_says_what_to_do(client, de
     assert wording.REFUSALS["input_unknown"].remedy in second
 
 
+async def test_each_vantage_has_its_latency_and_one_that_is_cut_off_blames_nobody(
+    client, deployment, clock
+):
+    await deployment.ledger.append(listed(URL), replace(probed(URL, clock()), vantage="oslo"))
+    for _ in range(2):
+        clock.advance(HOUR_MS)
+        await deployment.ledger.append(probed(URL, clock(), [None], "fail", "timeout"))
+    text = (await visit(client, page_of(URL))).text
+    assert "main 2 0% – – oslo 3 100% 200 ms" in text
+    assert (wording.REACHED_ELSEWHERE in text, "BLOCK" in text) == (True, False)
+
+
 async def test_the_printed_commands_verify_an_entry_across_a_change_of_key(
     client, deployment, clock, tmp_path, monkeypatch
 ):
