@@ -37,7 +37,7 @@ MAX_SILENCE_S = 120
 
 # Children are forked from a process that has imported everything, so that a life costs little.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["pytest", "httpcore", "ledger.storage.postgres", work.__module__])
+FORKS.set_forkserver_preload(["tests.faults.warm"])
 
 
 class Killer:
