@@ -122,7 +122,10 @@ async def test_the_operator_makes_lists_and_revokes_keys(deployment, client):
     assert (await client.get("/api/v1/lists", headers=bearer(made["key"]))).status_code == 401
     [row] = (await keys("list")).json["keys"]
     assert (row["name"], bool(row["revokedAt"])) == ("Acme", True)
-    stored = b"".join(file.read_bytes() for file in deployment.folder.glob("*.sqlite*"))
+    async with deployment.private.read() as private:
+        rows = [await private.fetch(f"SELECT * FROM {table}") for table in await private.tables()]
+    files = [file.read_bytes() for file in deployment.folder.glob("*.sqlite*")]
+    stored = b"".join([repr(rows).encode(), *files])
     assert made["id"].encode() in stored
     assert made["key"].encode() not in stored
 

@@ -17,6 +17,7 @@ from tests.api.clients import api_client, free_port
 from tests.api.customers import new_customer
 from tests.api.receivers import LOOPBACK, Receiver, open_receiver
 from tests.deployments import OFFER, listed, new_deployment
+from tests.postgres import storage_table
 
 URL = "https://seller.example/data"
 SELLER = Account.from_key(b"\x05" * 32)
@@ -146,7 +147,8 @@ async def test_the_guard_is_asked_at_subscription_and_again_at_delivery(
     customer = await new_customer(deployment)
     await receiver.subscribe(client, customer)
     await queue(deployment, customer, 1)
-    (deployment.folder / "probelog.toml").write_text("")  # loopback is no longer allowed
+    # Loopback is no longer allowed.
+    (deployment.folder / "probelog.toml").write_text(storage_table(deployment.settings.storage.url))
     async with open_deployment(deployment.folder, clock=clock) as strict, api_client(strict) as api:
         await send_webhooks(strict)
         body = {"url": receiver.url, "events": ["list.changed"]}
