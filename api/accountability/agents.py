@@ -1,5 +1,8 @@
 """Names an ERC-8004 agent, and finds the wallet that speaks for it."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from api.accountability.desk import Desk
@@ -33,15 +36,19 @@ async def registered_wallet(desk: Desk, agent: Agent) -> str:
         readable = [network_name(network) for network, one in desk.observers.items() if one.rpc]
         reason = "chain: this service has no RPC for it, so it cannot tell whose an agent is."
         raise ApiError(400, "unsupported_chain", reason, supported=readable)
-    try:
+    async with reading(desk, agent.network):
         registration = await rpc.registration(int(agent.id))
-    except ChainUnreadable:
-        raise chain_unavailable() from None
     if registration is None:
         raise ApiError(404, "agent_not_found", "agentId: the registry has no such agent.")
     return registration.wallet
 
 
-def chain_unavailable() -> ApiError:
-    reason = "The chain could not be read, so nothing was decided. Try again shortly."
-    return ApiError(503, "chain_unavailable", reason, headers={"Retry-After": "5"})
+@asynccontextmanager
+async def reading(desk: Desk, network: str) -> AsyncIterator[None]:
+    """Gives reads of the chain a score's deadline, and makes a 503 of their failure."""
+    try:
+        async with asyncio.timeout(desk.observers[network].deadline_ms / 1000):
+            yield
+    except (ChainUnreadable, TimeoutError):
+        reason = "The chain could not be read, so nothing was decided. Try again shortly."
+        raise ApiError(503, "chain_unavailable", reason, headers={"Retry-After": "5"}) from None

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
-from api.accountability.agents import Agent, chain_unavailable
+from api.accountability.agents import Agent, reading
 from api.accountability.desk import Desk
 from api.errors import ApiError, invalid_request
 from ledger.days import MINUTE_MS, from_iso, to_iso
-from probers.chain.errors import ChainUnreadable, Reverted
+from probers.chain.errors import Reverted
 from probers.wallets.contracts import Contracts
 from projections.answers.stamp import Part
 from projections.rules.networks import BASE
@@ -68,12 +68,10 @@ async def signed_message(
     for message in messages:
         if _signer(message, signature) == wallet:
             return message
-    rpc = desk.observers[agent.network if agent else BASE].rpc
-    try:
+    rpc = desk.observers[network := agent.network if agent else BASE].rpc
+    async with reading(desk, network):
         if rpc and (accepted := await _accepted_by_contract(rpc, wallet, signature, messages)):
             return accepted
-    except ChainUnreadable:
-        raise chain_unavailable() from None
     raise ApiError(401, "invalid_signature", f"signature: {wallet} did not sign this message.")
 
 

@@ -41,9 +41,9 @@ def _labels(text: str) -> list[AddressLabelled]:
         if re.search(r"[\r\n].*0x", "".join(cells), re.DOTALL | re.IGNORECASE):
             raise ValueError(f"line {line}: a quotation mark is open, and swallows other rows")
         if not is_evm_address(address):
-            raise ValueError(f"line {line}: {clean(address, 60)!r} is not 0x and 40 hex digits")
+            raise ValueError(f"line {line}: {address[:60]!r} is not 0x and 40 hex digits")
         if not (label := _LABELS.get(said.lower())):
-            raise ValueError(f"line {line}: the label {clean(said, 60)!r} is neither bad nor good")
+            raise ValueError(f"line {line}: the label {said[:60]!r} is neither bad nor good")
         one = AddressLabelled(address.lower(), label, clean(category, MAX_CATEGORY_CHARS))
         if found.setdefault(one.address, one).label != label:
             raise ValueError(f"line {line}: {address} is labelled both bad and good")

@@ -6,6 +6,8 @@ import pytest
 
 from api.counterparties import lookups
 from ledger.days import MINUTE_MS
+from sandbox.chain import usdc
+from tests.api.accountability.scenes import refusal, signed
 
 FAULTS = [("down", True), ("delay_s", 1), ("max_per_second", 0)]
 
@@ -34,6 +36,25 @@ async def test_a_failing_provider_gives_a_degraded_block(start, economy, pasts, 
     assert_degraded(wallet, "history")
     assert_degraded(payee, "history")
     assert demo.json() == {"live": False, "reason": "signals_unavailable"}
+
+
+@pytest.mark.parametrize(("fault", "value"), FAULTS)
+async def test_claims_and_attestations_do_not_wait_for_a_failing_rpc(
+    start, economy, pasts, fault, value
+):
+    client = (await start(deadline_ms=200)).client
+    paid = usdc.pay(economy.chain, pasts.veteran, pasts.rich_payee.address, 10_000)
+    setattr(economy.rpc.faults, fault, value)
+    for kind, signer, subject in (
+        ("agents", pasts.reputable_agent.owner, {"agentId": pasts.reputable_agent.id}),
+        ("payees", pasts.contract_wallet_owner, {"wallet": pasts.contract_wallet}),
+    ):
+        path = f"/api/v1/{kind}/verify"
+        body = await signed(client, path, signer, name="Ann", **subject)
+        assert refusal(await client.post(path, json=body)) == (503, "chain_unavailable")
+    body = {"wallet": pasts.veteran.address, "txHash": paid.hash}
+    refused = await client.post("/api/v1/payments/x402", json=body)
+    assert (refused.status_code, refused.json()["retryable"]) == (422, True)
 
 
 async def test_case_48_a_failed_read_is_no_neutral_score_and_the_next_call_tries_again(
