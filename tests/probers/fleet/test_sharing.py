@@ -61,7 +61,7 @@ async def test_hosts_are_shared_out_whole_and_each_vantage_gets_its_own_latency(
             (name, 3, 1) for name in ("east", "main", "west")
         ]
         assert all(0 <= v["p50"] <= v["p95"] for v in latencies)
-        assert "Median from west" in await page(fleet, URLS[0])
+        assert ">west</th>" in await page(fleet, URLS[0])
 
 
 async def test_whatever_a_real_prober_finds_is_taken_from_a_vantage(tmp_path, clock):
