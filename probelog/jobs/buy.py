@@ -166,6 +166,8 @@ class _Run:
             if errand.lane is None:
                 now = self._deployment.ledger.clock()
                 check_budget(offer, self.spending, self._settings.daily_budget, now)
+        except Skipped as skipped:
+            return Result(errand.prospect.url, "skipped", str(skipped))
         except Refused as refused:
             return refused_result(errand.prospect.url, refused)
         return result_for(errand.prospect.url, "planned", offer, errand.lane)

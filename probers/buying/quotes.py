@@ -9,7 +9,7 @@ from ledger.events.catalog import Offer
 from probers.buying.inputs import Request, check_harmless, requests_for
 from probers.buying.offers import Written, check_payee, choose_offer
 from probers.buying.prospects import Prospect, check_not_ours
-from probers.buying.refusals import Refused
+from probers.buying.refusals import Refused, Skipped
 from probers.buying.wallet import PAYMENT_HEADERS
 from probers.challenge import Challenge, parse_challenge
 from probers.outbound.client import Outbound
@@ -34,7 +34,7 @@ async def get_quote(
     max_price: int,
     own_wallets: Collection[str],
 ) -> Quote:
-    """Raises Refused."""
+    """Raises Refused or Skipped."""
     request, challenge = await _challenged(outbound, prospect)
     if challenge.conflict:
         raise Refused("terms_conflict", "It states its terms in two ways that disagree.")
@@ -64,6 +64,8 @@ async def _challenged(outbound: Outbound, prospect: Prospect) -> tuple[Request, 
             secret_headers=request.secret_headers,
             body=request.body,
         )
+        if fetched.error == "prober_error":
+            raise Skipped("The unpaid request failed on our side. It stays due.")
         if fetched.error:
             raise Refused("no_challenge", f"The unpaid request failed ({fetched.error}).")
         found = f"status {fetched.status}"

@@ -17,7 +17,7 @@ class Refused(Exception):
 
 
 class Skipped(Exception):
-    """Nothing to record: buying is paused, the host is excluded, or another process has bought."""
+    """Nothing to record: a pause, an excluded host, a failure of ours, or a rival that bought."""
 
 
 class ClockSkewed(ProbelogError):

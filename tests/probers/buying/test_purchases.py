@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import errno
 import json
 import time
 from contextlib import suppress
@@ -19,6 +20,7 @@ from probelog.jobs.buy import rehearse
 from probers.buying.refusals import ClockSkewed
 from probers.checking.templates import add_templates
 from probers.liveness import controls
+from probers.outbound.client import Outbound
 from sandbox.market import conduct
 from sandbox.market.cases import GOODS, MADE_UP_TRANSACTION, REDIRECT_TARGET, case_url
 from sandbox.terms import address_of, challenge_header
@@ -258,6 +260,19 @@ async def test_any_unpaid_answer_at_the_end_of_a_validity_that_we_cut_is_our_fau
         assert [result.status for result in (await market.buy()).results] == [500]
         await market.reconcile()
         assert await market.outcomes("slow") == ["inconclusive"]
+
+
+async def test_a_quote_that_fails_on_our_side_costs_the_seller_no_purchase(market, monkeypatch):
+    async def out_of_files(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    await market.stock([honest_shop("honest")])
+    with monkeypatch.context() as patched:
+        patched.setattr(Outbound, "_exchange", out_of_files)
+        for summary in (await rehearse(market.deployment), await market.buy()):
+            assert [result.action for result in summary.results] == ["skipped"]
+    assert not await market.events(PaymentRefused)
+    assert [result.status for result in (await market.buy()).results] == [200]
 
 
 async def test_case_34_a_fast_clock_still_pays_and_a_slow_one_signs_nothing(market):
