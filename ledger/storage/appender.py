@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ledger import tree
 from ledger.blobs import Blob
 from ledger.clock import Clock
@@ -20,6 +22,7 @@ from ledger.entries import (
     encode_event,
 )
 from ledger.errors import ClockJumped, DamagedStorage, StorageError
+from ledger.events import EVENT_TYPES
 from ledger.events.base import Event
 from ledger.events.core import BlobRedacted, ClockConfirmed
 from ledger.storage import schema
@@ -31,12 +34,13 @@ MAX_APPENDS_PER_COMMIT = 4096
 MAX_DOUBT_S = 60
 DOUBT_POLL_S = 0.5
 _ALL = 2**62
+_TYPE_NAMES = {kind: name for name, kind in EVENT_TYPES.items()}
 
 Decide = Callable[[int, Sequence[Entry]], Sequence[Event]]
 """Given the `at` that new entries would get and what the caller has not seen, what to append."""
 
 
-class Appended(NamedTuple):
+class Appended(Struct, frozen=True, gc=False):
     seqs: range
     at: int
 
@@ -51,8 +55,7 @@ class Condition(NamedTuple):
     since: int
 
 
-@dataclass(slots=True)
-class _Request:
+class _Request(Struct):
     events: list[tuple[Event, bytes]]
     blobs: list[Row]
     condition: Condition | None
@@ -74,7 +77,7 @@ class Batch:
         for event, encoded in events:
             entry = encode_entry(seq, at, self.last_hash, encoded)
             self.last_hash, self.at = tree.leaf_hash(entry), at
-            self.rows.append((seq, event.type_name(), self.last_hash, entry))
+            self.rows.append((seq, _TYPE_NAMES[type(event)], self.last_hash, entry))
             if type(event) is BlobRedacted:
                 self.erased.append((bytes.fromhex(event.digest),))
             seq += 1
@@ -84,8 +87,8 @@ class Batch:
         if not self.rows:
             return
         await transaction.execute_many("INSERT INTO entries VALUES (?, ?, ?, ?)", self.rows)
-        if nodes := self.edge.extend([row[2] for row in self.rows]):
-            await transaction.execute_many("INSERT INTO nodes VALUES (?, ?, ?)", nodes)
+        for node in self.edge.extend([row[2] for row in self.rows]):
+            await transaction.execute("INSERT INTO nodes VALUES (?, ?, ?)", node)
         if self.erased:
             await transaction.execute_many(
                 "INSERT INTO blobs VALUES (?, 1, NULL)"
@@ -111,7 +114,7 @@ class Appender:
         self, events: Iterable[Event], blobs: Iterable[Blob], condition: Condition | None = None
     ) -> asyncio.Future[Appended]:
         """A bad event is refused here, so it never fails the appends that share its commit."""
-        stored = [(bytes.fromhex(b.digest), int(b.private), b.compressed()) for b in blobs]
+        stored = list(map(_blob_row, blobs))
         encoded = with_encodings(events)
         done: asyncio.Future[Appended] = asyncio.get_running_loop().create_future()
         self._waiting.append(_Request(encoded, stored, condition, done))
@@ -222,6 +225,10 @@ def _clock_refusal(request: _Request, last_at: int, at: int) -> ClockJumped | No
         f"entry ({to_iso(last_at)}), and ledger time never goes back. Fix the clock or, if it is "
         "right, run `probelog confirm-clock`."
     )
+
+
+def _blob_row(blob: Blob) -> Row:
+    return bytes.fromhex(blob.digest), int(blob.private), blob.compressed()
 
 
 async def _store_blobs(transaction: Transaction, blobs: list[Row]) -> None:

@@ -4,18 +4,19 @@ import asyncio
 import re
 import sqlite3
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Self, cast
 
 import aiosqlite
-from filelock import AsyncFileLock, Timeout
 
 from ledger.errors import DamagedProjections, StorageError, damage
 from ledger.storage.database import LOCK_TIMEOUT_S, WORK_POLL_S, Params, Row
+from ledger.storage.file_locks import file_lock
 
 MAX_READERS = 8
 LOCK_POLL_S = 0.002
+PAGE_BYTES = 8192  # of a new file; entries fill it better than the default, in fewer writes
 WRITER_CACHE_KIB = 32 * 1024
 WAL_LIMIT_BYTES = 64 * 1024 * 1024
 _LOST = re.compile("no such table|Could not decode to UTF-8|unsupported file format")
@@ -57,7 +58,7 @@ class SqliteDatabase:
         self._turn = asyncio.Lock()
         # SQLite's own lock ends before the checkpoint that follows a commit, and up to 3.51.2 a
         # checkpoint beside another connection's write can corrupt the file. This one covers both.
-        self._file_lock = AsyncFileLock(f"{path}.lock", thread_local=False, run_in_executor=False)
+        self._lock_path = Path(f"{path}.lock")
 
     @classmethod
     async def open(cls, path: Path, *, create: bool = False, durable: bool = True) -> Self:
@@ -104,16 +105,8 @@ class SqliteDatabase:
         async with self._reader() as reader:
             return await reader.fetch(sql, params)
 
-    @asynccontextmanager
-    async def exclusive(self, work: str) -> AsyncIterator[None]:
-        path = self.path.parent / "locks" / f"{work}.lock"
-        lock = AsyncFileLock(path, thread_local=False, run_in_executor=False)
-        with self._translating_errors():
-            await lock.acquire(poll_interval=WORK_POLL_S)
-        try:
-            yield
-        finally:
-            await lock.release()
+    def exclusive(self, work: str) -> AbstractAsyncContextManager[None]:
+        return file_lock(self.path.parent / "locks" / f"{work}.lock", WORK_POLL_S)
 
     async def discard(self) -> None:
         async with self._locked():
@@ -138,13 +131,8 @@ class SqliteDatabase:
 
     @asynccontextmanager
     async def _locked(self) -> AsyncIterator[None]:
-        async with self._turn:
-            with self._translating_errors():
-                await self._file_lock.acquire(LOCK_TIMEOUT_S, LOCK_POLL_S)
-            try:
-                yield
-            finally:
-                await self._file_lock.release()
+        async with self._turn, file_lock(self._lock_path, LOCK_POLL_S, LOCK_TIMEOUT_S):
+            yield
 
     def _inode(self) -> int | None:
         try:
@@ -174,6 +162,7 @@ class SqliteDatabase:
             self.path.touch(mode=0o600)
         with self._translating_errors():
             self._writer = await self._connect(
+                f"page_size={PAGE_BYTES}",
                 "journal_mode=WAL",
                 f"synchronous={'FULL' if self._durable else 'NORMAL'}",
                 "fullfsync=ON",  # on macOS, fsync alone does not reach the disk
@@ -217,10 +206,6 @@ class SqliteDatabase:
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except Timeout:
-            raise StorageError(
-                f"Another process has held {self.path} for {LOCK_TIMEOUT_S} seconds."
-            ) from None
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or _LOST.match(str(error)):
