@@ -1,7 +1,7 @@
 """Check 2: streams the log a bundle at a time, through its chain, its tiles and its root."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
@@ -28,6 +28,7 @@ class Page:
     raw: list[bytes]
     leaves: list[bytes]
     envelopes: list[Envelope]
+    types: Counter[str]  # so that a check can pass over a page that holds nothing for it
     before: RightEdge
 
     @property
@@ -60,7 +61,8 @@ async def checked_pages(
             leaves = list(map(leaf_hash, raw))
             bundle = Tile.in_tree(ENTRIES, number, head.size)
             envelopes = _check_bundle(bundle, raw, leaves, hashes, prev, at)
-            yield Page(edge.size, raw, leaves, envelopes, edge)
+            types = Counter([envelope.event.type for envelope in envelopes])
+            yield Page(edge.size, raw, leaves, envelopes, types, edge)
             prev, at = leaves[-1].hex(), envelopes[-1].at
             check.count("entries", len(raw))
             check.count("tiles", 2)
@@ -104,7 +106,7 @@ def _check_bundle(
             raise wrong(f"is not there: entry {envelope.seq} stands in its place.")
         if leaf != stated:
             raise wrong(f"does not match its hash in {bundle._replace(level=0).path}.")
-        if prev not in (None, envelope.prev):
+        if envelope.prev != prev and prev is not None:
             raise wrong(f"has a `prev` that is not the hash of entry {seq - 1}.")
         if not at <= envelope.at < LAST_AT:
             raise wrong("has an `at` before that of the entry before it, or past any date.")

@@ -57,8 +57,11 @@ async def audit_log(place: str | Path | Source, options: Options | None = None) 
     if options.scorecards and not options.replay:
         raise UsageError("--scorecard needs the replay. Leave out --no-replay.")
     async with AsyncExitStack() as stack:
-        client = httpx.AsyncClient(transport=options.transport, headers=HEADERS)
-        if options.transport is None:  # a supplied one is its owner's to close
+        transport = options.transport
+        if not is_url(str(place)) and not is_url(options.bitcoin or ""):
+            transport = httpx.AsyncBaseTransport()  # nothing is fetched, and TLS is slow to set up
+        client = httpx.AsyncClient(transport=transport, headers=HEADERS)
+        if transport is None:  # a supplied one is its owner's to close
             stack.push_async_callback(client.aclose)
         source = place if isinstance(place, Source) else open_source(str(place), client)
         audit = _Audit(source, options, client, stack)

@@ -54,9 +54,8 @@ class Seals:
         check.counts.update(days=0, ots_files=0)
 
     def feed(self, page: Page) -> None:
-        types = [envelope.event.type for envelope in page.envelopes]
-        if page.envelopes[-1].at // DAY_MS == self._today and _TYPES.isdisjoint(types):
-            self._counts.update(types)
+        if page.envelopes[-1].at // DAY_MS == self._today and _TYPES.isdisjoint(page.types):
+            self._counts.update(page.types)
             return
         for envelope, raw in zip(page.envelopes, page.raw, strict=True):
             if envelope.seq == 0:

@@ -67,6 +67,8 @@ async def read_head(source: Source, key: Verifier | None, check: Check) -> Signe
 
 
 def follow_keys(keys: KeyHistory, page: Page, start: int = 0) -> None:
+    if page.types.keys().isdisjoint(KEY_TYPES):
+        return
     for envelope, raw in zip(page.envelopes, page.raw, strict=True):
         if envelope.event.type in KEY_TYPES and envelope.seq >= start:
             try:

@@ -60,6 +60,8 @@ class Endpoint(Value, frozen=True, array_like=True):
     @property
     def best_source(self) -> Sourced | None:
         """Still listing it, then saying how to call it, then the newest."""
+        if len(self.sources) == 1:
+            return self.sources[0]
         return max(
             self.sources,
             key=lambda s: (not s.misses, s.listing.method is not None, s.seq),
@@ -112,12 +114,12 @@ def _keys(entry: Entry) -> Iterable[str]:
 
 def _apply(endpoint: Endpoint | None, entry: Entry, _: str) -> Endpoint | None:
     event = entry.event
+    if type(event) is EndpointProbed:  # nearly all are, and `match` is slow
+        return _probed(endpoint or Endpoint(event.url, entry.at), entry, event)
     if not isinstance(event, EndpointEvent):
         return endpoint
     endpoint = endpoint or Endpoint(event.url, entry.at)
     match event:
-        case EndpointProbed():
-            return _probed(endpoint, entry, event)
         case ListingEvent():
             others = [s for s in endpoint.sources if s.source != event.source]
             sourced = Sourced(event.source, entry.seq, event.listing, event.raw, event.calls_30d)

@@ -1,6 +1,7 @@
 """How many probes were appended in each hour, by their own verdict."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ledger.days import HOUR_MS
 from ledger.entries import Entry
@@ -27,7 +28,12 @@ def hour_key(at: int) -> str:
 
 
 def _keys(entry: Entry) -> Iterable[str]:
-    return (hour_key(entry.at),)
+    return _keys_of_hour(entry.at // HOUR_MS)
+
+
+@lru_cache(1)  # entries come in the order of their time
+def _keys_of_hour(hour: int) -> tuple[str]:
+    return (hour_key(hour * HOUR_MS),)
 
 
 def _apply(hour: ProbeHour | None, entry: Entry, _: str) -> ProbeHour | None:

@@ -1,6 +1,6 @@
 """What kind of thing an endpoint sells, by whole words in its name, description and path."""
 
-import re
+from string import ascii_lowercase
 
 OTHER = "other"
 KEYWORDS = {
@@ -15,13 +15,13 @@ KEYWORDS = {
 }
 CAPABILITIES = (*KEYWORDS, OTHER)
 
-_WORD = re.compile(r"[a-z]+")
-_SETS = {capability: frozenset(words.split()) for capability, words in KEYWORDS.items()}
+_ONLY_LETTERS = bytes(code if chr(code) in ascii_lowercase else ord(" ") for code in range(256))
+_SETS = {capability: frozenset(words.encode().split()) for capability, words in KEYWORDS.items()}
 
 
 def capability_of(*texts: str) -> str:
     """The capability with the most distinct keywords. A tie goes to the one listed first."""
-    words = set(_WORD.findall(" ".join(texts).lower()))
+    words = set(" ".join(texts).lower().encode(errors="replace").translate(_ONLY_LETTERS).split())
     best, most = OTHER, 0
     for capability, keywords in _SETS.items():
         if (found := len(words & keywords)) > most:

@@ -15,6 +15,7 @@ _PLACEHOLDER = re.compile(
     r"|^(?:<|%3C).+(?:>|%3E)$|^\*$",
     re.IGNORECASE,
 )
+_PLACEHOLDER_SIGN = re.compile(r"[:%{\[<*]")  # each holds one, and most paths have none
 
 
 class BadUrl(UsageError):
@@ -82,7 +83,7 @@ def is_placeholder(segment: str) -> bool:
 
 
 def is_template(path: str) -> bool:
-    return any(map(is_placeholder, path.split("/")))
+    return bool(_PLACEHOLDER_SIGN.search(path)) and any(map(is_placeholder, path.split("/")))
 
 
 def fits_template(path: str, template: str) -> bool:

@@ -1,8 +1,11 @@
 """Applies entries to a build's states in memory, then writes what changed with its position."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, cast
 
 from msgspec.structs import astuple
 
@@ -19,7 +22,10 @@ from projections.store.builds import HISTORY_SPAN_BITS, Build
 from projections.store.states import encode_state, read_states, state_decoder
 
 ROWS_PER_WRITE = 2000
+LARGE_STATE_BYTES = 4096
+MAX_DECODED_BYTES = 8 * 1024 * 1024
 _GONE = b""
+_kind_of = attrgetter("event.__class__")
 
 
 @cache
@@ -36,21 +42,29 @@ class Folding:
         self._has_stored = build.position.size > 0
         # States wait here as bytes, which take a fraction of the memory that objects do.
         self._changed: dict[Fold[Any], dict[str, bytes]] = {fold: {} for fold in all_folds()}
+        # Large ones, such as our spending, are touched often and slow to decode, so keep both.
+        self._decoded: dict[Fold[Any], dict[str, Any]] = defaultdict(dict)
+        self._decoded_bytes = 0
         self._history: dict[Fold[Any], list[Row]] = {fold: [] for fold in all_folds()}
 
     async def apply(self, reader: Reader, entries: Sequence[Entry], last_hash: bytes) -> None:
         """Takes the entries that come next, and the leaf hash of the last of them."""
         rules_version = self.build.position.rules_version
-        work: dict[Fold[Any], list[tuple[str, Entry]]] = {fold: [] for fold in all_folds()}
-        for entry in entries:
-            if type(entry.event) is RulesAdopted:
-                rules_version = _known(entry.event.version)
-            for fold in _folds_for(type(entry.event)):
-                for key in fold.keys(entry):
-                    work[fold].append((key, entry))
-        for fold, touches in work.items():
-            if touches:
-                await self._fold(reader, fold, touches)
+        work: dict[Fold[Any], list[Entry]] = defaultdict(list)
+        for kind, run in groupby(entries, _kind_of):
+            alike = list(run)
+            if kind is RulesAdopted:
+                for entry in alike:
+                    rules_version = _known(cast(RulesAdopted, entry.event).version)
+            for fold in _folds_for(kind):
+                work[fold] += alike
+        for fold, taken in work.items():
+            touches = [(key, entry) for entry in taken for key in fold.keys(entry)]
+            unheld = (
+                {k for k, _ in touches if k not in self._changed[fold]} if self._has_stored else ()
+            )
+            stored = await read_states(reader, self.build, fold, unheld) if unheld else {}
+            self._fold(fold, touches, stored)
         position = self.build.position._replace(
             size=entries[-1].seq + 1,
             last_hash=last_hash,
@@ -71,6 +85,8 @@ class Folding:
         position = self.build.position
         as_of = max(now, position.last_at)
         await self.save_history(transaction)
+        self._decoded.clear()
+        self._decoded_bytes = 0
         for fold, changed in self._changed.items():
             for keys in _chunks(sorted(changed)):
                 states = {key: changed.pop(key) for key in keys}
@@ -91,23 +107,28 @@ class Folding:
                 rows.clear()
         self.held_history = 0
 
-    async def _fold(
-        self, reader: Reader, fold: Fold[Any], touches: list[tuple[str, Entry]]
+    def _fold(
+        self, fold: Fold[Any], touches: list[tuple[str, Entry]], stored: dict[str, bytes]
     ) -> None:
-        changed, decode, apply = self._changed[fold], state_decoder(fold), fold.apply
-        keys = {key for key, _ in touches}
-        unheld = [key for key in keys if key not in changed] if self._has_stored else []
-        stored = await read_states(reader, self.build, fold, unheld)
-        states = {}
-        for key in keys:
-            before = changed.get(key) or stored.get(key)
-            states[key] = decode(before) if before else None
+        """One key at a time, so that a state is decoded and encoded once for all its entries."""
+        changed, decoded = self._changed[fold], self._decoded[fold]
+        decode, apply = state_decoder(fold), fold.apply
+        by_key: dict[str, list[Entry]] = defaultdict(list)
         for key, entry in touches:
-            states[key] = apply(states[key], entry, key)
-        for key, state in states.items():
-            after = _GONE if state is None else encode_state(state)
-            self.held_bytes += len(after) - len(changed.get(key, _GONE))
-            changed[key] = after
+            by_key[key].append(entry)
+        for key, entries in by_key.items():
+            held = changed.get(key, _GONE)
+            if (state := decoded.pop(key, None)) is not None:
+                self._decoded_bytes -= len(held)
+            elif before := held or stored.get(key):
+                state = decode(before)
+            for entry in entries:
+                state = apply(state, entry, key)
+            after = changed[key] = _GONE if state is None else encode_state(state)
+            self.held_bytes += len(after) - len(held)
+            if LARGE_STATE_BYTES < len(after) < MAX_DECODED_BYTES - self._decoded_bytes:
+                decoded[key] = state
+                self._decoded_bytes += len(after)
         if fold.history and self._keeps_history:
             rows = {(entry.seq >> HISTORY_SPAN_BITS, key, entry.seq) for key, entry in touches}
             self._history[fold] += rows
