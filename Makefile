@@ -28,7 +28,7 @@ browser: install
 
 # `make test` runs a slice of the same tests.
 faults: install
-	TEST_KILLS=1000 $(BIN)/python -m tests.postgres $(BIN)/pytest -q -rP --timeout 0 tests/faults $(ARGS)
+	TEST_KILLS=1000 $(BIN)/python -m tests.postgres $(BIN)/pytest -q -rP --show-capture stdout --timeout 0 tests/faults $(ARGS)
 
 # Other people's packages against ours, and the client installed alone. Needs Node 20 and npm.
 interop: install interop/node_modules/.package-lock.json
