@@ -45,7 +45,7 @@ async def _hide(*_: object) -> None:
 @lru_cache(1)
 def openapi_document(app: Litestar) -> dict[str, Any]:
     """A route adds its own errors with `opt={"errors": {410: "Why."}}`."""
-    document = app.openapi_schema.to_schema()
+    document: dict[str, Any] = _with_plain_unions(app.openapi_schema.to_schema())
     document["components"]["schemas"]["Error"] = _ERROR
     document["components"]["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
     for route in app.routes:
@@ -56,6 +56,13 @@ def openapi_document(app: Litestar) -> dict[str, Any]:
                 if handler.opt.get("keyed"):
                     operation["security"] = [{"apiKey": []}]
     return document
+
+
+def _with_plain_unions(node: Any) -> Any:
+    """Litestar writes a union as `oneOf`, by which 1.0 fails for being both integer and number."""
+    if isinstance(node, dict):
+        return {"anyOf" if k == "oneOf" else k: _with_plain_unions(v) for k, v in node.items()}
+    return [_with_plain_unions(item) for item in node] if isinstance(node, list) else node
 
 
 def _complete(responses: dict[str, Any], options: dict[str, Any]) -> None:

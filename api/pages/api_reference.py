@@ -66,7 +66,7 @@ def _fields(message: Schema, schemas: Schema) -> list[Field]:
 
 
 def _choices(schema: Schema) -> list[Schema]:
-    return list(schema.get("oneOf") or schema.get("anyOf") or [schema])
+    return list(schema.get("anyOf") or [schema])
 
 
 def _kind(schema: Schema) -> str:
