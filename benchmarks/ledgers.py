@@ -14,6 +14,7 @@ from ledger.clock import wall_clock
 from ledger.days import DAY_MS
 from ledger.events.base import Event
 from probelog.audit.run import Options, audit_log
+from probelog.collector import collect_less_often
 from probelog.deployment import create_deployment, open_deployment
 
 ORIGIN = "benchmark.test/log"
@@ -70,6 +71,7 @@ async def append(scratch: Path, events: int, storage: str = "sqlite:") -> float:
         for event in share:
             await deployment.ledger.append(event)
 
+    collect_less_often()  # as every process of ours does
     with TemporaryDirectory(dir=scratch) as folder:
         await create_deployment(Path(folder), ORIGIN, SETTINGS.format(storage=storage))
         async with open_deployment(Path(folder)) as deployment:
@@ -83,6 +85,7 @@ async def append(scratch: Path, events: int, storage: str = "sqlite:") -> float:
 
 async def audit(exported: Path, replay: bool) -> float:
     """Checks 1 to 4, with the last sealed day's checkpoint as the kept one. Or check 6 too."""
+    collect_less_often()
     kept = max(exported.glob("digests/*.checkpoint"))
     started = time.perf_counter()
     report = await audit_log(exported, Options(since=kept, replay=replay))

@@ -16,6 +16,7 @@ from aiohttp import web
 
 from benchmarks.isolation import SPAWN, measured
 from ledger.events.catalog import EndpointListed, Listing
+from probelog.collector import collect_less_often
 from probelog.deployment import Deployment, create_deployment, open_deployment
 from probelog.jobs.probe import probe_due
 from probers.liveness.prober import SAMPLES
@@ -81,6 +82,7 @@ async def _list(deployment: Deployment, urls: list[str]) -> None:
 
 
 async def probed(urls: list[str]) -> float:
+    collect_less_often()  # as every process of ours does
     with tempfile.TemporaryDirectory() as folder:
         await create_deployment(Path(folder), "benchmark.test/log", SETTINGS)
         async with open_deployment(Path(folder)) as deployment:

@@ -8,6 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError
 
 from ledger.errors import ProbelogError, TooOld, UsageError
+from probelog.collector import collect_less_often
 from probelog.logs import configure_logs
 from probelog.terminal import report
 
@@ -96,4 +97,5 @@ def _fail(arguments: Sequence[str], reason: str, code: int) -> int:
 
 
 def main() -> NoReturn:
+    collect_less_often()
     sys.exit(run(sys.argv[1:]))

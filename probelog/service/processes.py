@@ -13,6 +13,7 @@ from multiprocessing.process import BaseProcess
 import structlog
 
 from ledger.errors import ProbelogError
+from probelog.collector import collect_less_often
 from probelog.logs import configure_logs
 
 STOP_GRACE_S = 15
@@ -42,6 +43,7 @@ def stop_children(*children: BaseProcess) -> None:
 
 def begin_child() -> None:
     configure_logs()
+    collect_less_often()
     threading.Thread(target=_stop_when_orphaned, daemon=True).start()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterable, Container, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import cast
 
 import httpx
@@ -54,7 +54,7 @@ class Fetched:
 class _Hop:
     method: str
     url: httpx.URL
-    headers: httpx.Headers
+    headers: Mapping[str, str]  # beside our usual ones
     secret_headers: Mapping[str, str]
     body: bytes | None
 
@@ -66,7 +66,7 @@ class _Hop:
             self.secret_headers = {}
         if status in TO_GET_STATUSES and self.method != "HEAD":
             self.method, self.body = "GET", None
-            self.headers.pop("Content-Type", None)
+            self.headers = {k: v for k, v in self.headers.items() if k.lower() != "content-type"}
 
 
 class Outbound:
@@ -91,6 +91,8 @@ class Outbound:
                 "Accept-Encoding": ACCEPTED_ENCODING,
             }
         )
+        # A probe sends the same one three times.
+        self._plain_request = lru_cache(_CACHED_URLS)(partial(httpx.Request, headers=self._headers))
 
     def refusal(self, url: str) -> str | None:
         """Why `fetch` would not contact this URL, as far as that shows without a look-up."""
@@ -118,10 +120,7 @@ class Outbound:
         """
         fetched, deadline, content = Fetched(url), Deadline(timeout_s, self.lag), bytearray()
         try:
-            sent_headers = self._headers.copy()
-            if headers:
-                sent_headers.update(headers)
-            hop = _Hop(method, _parse_url(url), sent_headers, secret_headers or {}, body)
+            hop = _Hop(method, _parse_url(url), headers or {}, secret_headers or {}, body)
             while True:
                 async with self._politeness.turn(self._admit(hop.url)), deadline.running():
                     onward = await self._exchange(
@@ -152,17 +151,23 @@ class Outbound:
             raise UnsafeTarget("the host is excluded at its owner's request")
         return host
 
+    def _request(self, hop: _Hop) -> httpx.Request:
+        if not (hop.headers or hop.secret_headers) and hop.body is None:
+            return self._plain_request(hop.method, hop.url)
+        headers = self._headers.copy()
+        headers.update(hop.headers)
+        request = httpx.Request(hop.method, hop.url, headers=headers, content=hop.body)
+        request.headers.update(hop.secret_headers)
+        return request
+
     async def _exchange(
         self, hop: _Hop, fetched: Fetched, content: bytearray, max_bytes: int | None, follow: bool
     ) -> tuple[int, str] | None:
         """Gives a redirect's status and location, or else fills in the answer."""
         if fetched.redirects:
             fetched.url = str(hop.url)
-        request = httpx.Request(hop.method, hop.url, headers=hop.headers, content=hop.body)
-        if hop.secret_headers:
-            request.headers.update(hop.secret_headers)
         # Straight to the transport: a client would add cookies, proxies and its own redirects.
-        response = await self._transport.handle_async_request(request)
+        response = await self._transport.handle_async_request(self._request(hop))
         try:
             status, headers = response.status_code, response.headers
             if sum([len(name) + len(value) for name, value in headers.raw]) > MAX_HEADER_BYTES:

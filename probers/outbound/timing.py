@@ -46,40 +46,39 @@ class Deadline:
         self.lag_s = 0.0
         self._allowed_s = allowed_s
         self._meter = meter
+        self._read_at = self._lag_then = 0.0
+        self._timer: asyncio.TimerHandle
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Raises TimeoutError once the seller has had its time, or Stalled if it never will."""
-        loop = asyncio.get_running_loop()
+        loop, timeout = asyncio.get_running_loop(), asyncio.timeout(None)
         self._meter.start()
-        read_at, lag_then = loop.time(), self._meter.total_s()
-
-        def left_s() -> float:
-            nonlocal read_at, lag_then
-            now, lag_now = loop.time(), self._meter.total_s()
-            self.lag_s += lag_now - lag_then
-            self.spent_s += max(now - read_at - (lag_now - lag_then), 0)
-            read_at, lag_then = now, lag_now
-            return self._allowed_s - self.spent_s
-
-        timer: asyncio.TimerHandle
-
-        def check() -> None:
-            nonlocal timer
-            if (wait_s := left_s()) > 0 and self.lag_s < MAX_EXTENSION_S:
-                timer = loop.call_later(wait_s, check)
-            else:
-                timeout.reschedule(loop.time())
-
-        timer = loop.call_later(left_s(), check)
+        self._read_at, self._lag_then = loop.time(), self._meter.total_s()
+        self._timer = loop.call_later(self._allowed_s - self.spent_s, self._check, timeout)
         try:
-            async with asyncio.timeout(None) as timeout:
+            async with timeout:
                 yield
         except TimeoutError:
-            if timeout.expired() and left_s() > 0:
+            if timeout.expired() and self._left_s() > 0:
                 raise Stalled(f"this process stalled for {self.lag_s:.1f} s") from None
             raise
         finally:
-            timer.cancel()
-            left_s()
+            self._timer.cancel()
+            self._left_s()
             self._meter.stop()
+
+    def _left_s(self) -> float:
+        """Also books the time since it was last asked, as the seller's or as our lag."""
+        now, lag_now = asyncio.get_running_loop().time(), self._meter.total_s()
+        self.lag_s += lag_now - self._lag_then
+        self.spent_s += max(now - self._read_at - (lag_now - self._lag_then), 0)
+        self._read_at, self._lag_then = now, lag_now
+        return self._allowed_s - self.spent_s
+
+    def _check(self, timeout: asyncio.Timeout) -> None:
+        loop = asyncio.get_running_loop()
+        if (wait_s := self._left_s()) > 0 and self.lag_s < MAX_EXTENSION_S:
+            self._timer = loop.call_later(wait_s, self._check, timeout)
+        else:
+            timeout.reschedule(loop.time())
