@@ -1,5 +1,6 @@
 import asyncio
 import random
+from functools import partial
 
 import pytest
 
@@ -14,7 +15,7 @@ from projections.answers.rankings import rankings
 from projections.answers.state import observatory_state
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.urls import endpoint_id
-from projections.store import replay
+from projections.store import folding, replay
 from projections.store.runner import Projections
 from tests.deployments import listed, new_deployment, probed
 
@@ -58,6 +59,19 @@ async def test_a_rebuild_gives_exactly_what_folding_step_by_step_gave(
     await live_through(deployment, clock, 60)
     before = await published(deployment)
     assert before[1].data
+    await deployment.projections.rebuild()
+    assert await published(deployment) == before
+
+
+@pytest.mark.parametrize("decoded_bytes", [1500, folding.MAX_DECODED_BYTES])
+async def test_states_that_stay_decoded_between_pages_fold_alike(
+    deployment, clock, monkeypatch, decoded_bytes
+):
+    await live_through(deployment, clock, 20)
+    before = await published(deployment)
+    monkeypatch.setattr(folding, "LARGE_STATE_BYTES", 0)
+    monkeypatch.setattr(folding, "MAX_DECODED_BYTES", decoded_bytes)
+    monkeypatch.setattr(deployment.ledger, "read_raw", partial(deployment.ledger.read_raw, limit=7))
     await deployment.projections.rebuild()
     assert await published(deployment) == before
 
