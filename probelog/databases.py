@@ -11,7 +11,7 @@ from probelog.settings import StorageSettings
 if TYPE_CHECKING:
     from ledger.storage.postgres import PostgresDatabase
 
-Name = Literal["ledger", "projections", "private"]
+Name = Literal["ledger", "projections", "private", "damaged"]
 SQLITE = "sqlite:"
 
 

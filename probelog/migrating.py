@@ -49,6 +49,8 @@ async def move_to_postgres(folder: Path, url: str, progress: Callable[[int, int]
             originals[1].write() as old_private,
             originals[0].write() as old_ledger,
         ):
+            for new in (new_ledger, new_private):  # each waits while the other is filled
+                await new.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             if (begun := await moved_to(old_ledger)) not in (None, place):
                 raise UsageError(
                     f"This ledger has moved to {begun}, and a second copy would be a fork. "

@@ -55,6 +55,15 @@ async def copy_sqlite_file(original: Path, path: Path) -> None:
         raise StorageError(f"Could not copy {original}: {error}.") from error
 
 
+async def is_readable(path: Path) -> bool:
+    """A copy of a SQLite file has its original's damaged pages too."""
+    async with aiosqlite.connect(path) as connection:
+        try:
+            return list(await connection.execute_fetchall("PRAGMA quick_check(1)")) == [("ok",)]
+        except sqlite3.DatabaseError:
+            return False
+
+
 async def make_standalone(path: Path) -> None:
     """A file in write-ahead mode cannot be read on a read-only disk."""
     async with aiosqlite.connect(path) as connection:

@@ -20,10 +20,17 @@ async def export(folder: Path, /, *, data: Data = DEFAULT_DATA, json: Json = Fal
                 f"{folder} holds this ledger's private keys, and an export is for publishing. "
                 "Give a folder of its own."
             )
-        with progress_bar("Exporting") as progress:
-            done = await export_log(
-                folder, opened.ledger, opened.notary, opened.projections, progress, opened.private
-            )
+        # A slow export would put its older checkpoint over that of one that began later.
+        async with opened.ledger.database.exclusive("export"):
+            with progress_bar("Exporting") as progress:
+                done = await export_log(
+                    folder,
+                    opened.ledger,
+                    opened.notary,
+                    opened.projections,
+                    progress,
+                    opened.private,
+                )
     text = (
         f"{folder} holds {done.size:,} entries. "
         f"Sealed days: {done.days:,}. Files written: {done.files_written:,}."

@@ -43,12 +43,16 @@ async def restore(
         f"The audit passed, with the root {done.audit.root}" if done.audit.ok else done.audit.text,
         f"{data} holds {done.audit.size or 0:,} entries. Taken back: {done.taken_back:,}.",
     ]
+    if any(saved := done.salvaged):
+        lines.append(f"Saved from the damaged ledger: {saved.entries:,}. Lost: {saved.lost:,}.")
     if backup and done.kept_private:
         lines.append("Its own accounts and other private data were kept, not the backup's.")
     document = {
         "data": str(data),
         "ledgerSize": done.audit.size,
         "takenBack": done.taken_back,
+        "salvaged": saved.entries,
+        "lost": saved.lost,
         "keptPrivate": done.kept_private,
         "audit": done.audit,
     }

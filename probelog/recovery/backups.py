@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ledger.errors import BadProof, DamagedStorage, UsageError
 from ledger.files import replace_file, sync_folder
 from ledger.storage.integrity import rehash
-from ledger.storage.snapshots import make_standalone, save_snapshot
+from ledger.storage.snapshots import is_readable, make_standalone, save_snapshot
 from ledger.storage.sqlite import SqliteDatabase
 from probelog.deployment import Deployment
 from probelog.keys import copy_keys
@@ -43,6 +43,10 @@ async def back_up(deployment: Deployment, folder: Path) -> Head:
                 f"The ledger is damaged, so no backup was made. {error} Keep your older backups."
             ) from None
         for name in (PRIVATE_FILE, LEDGER_FILE):
+            if not await is_readable(staged / name):
+                raise DamagedStorage(
+                    f"{name} is damaged, so no backup was made. Keep your older backups."
+                )
             await make_standalone(staged / name)
         sync_folder(staged)
         staged.replace(folder)

@@ -1,18 +1,19 @@
 """Restores a backup. The ledger takes its place last, once it is level and audited."""
 
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from anchoring.layout import read_log_file
 from ledger.errors import BadProof, DamagedStorage, ProbelogError, UsageError
 from ledger.files import replace_file, sync_folder
-from ledger.storage.database import Database
+from ledger.storage.database import WORK_POLL_S, Database
+from ledger.storage.file_locks import file_lock
 from ledger.storage.integrity import check_ledger
 from ledger.storage.log import Ledger
-from ledger.storage.moving import copy_tables
+from ledger.storage.moving import copy_tables, moved_to
 from ledger.storage.snapshots import copy_sqlite_file
 from probelog.audit.report import Report
 from probelog.audit.run import Options, audit_log
@@ -21,6 +22,7 @@ from probelog.databases import Name, is_postgres, open_database
 from probelog.deployment import Deployment, open_deployment
 from probelog.keys import copy_keys
 from probelog.recovery.backups import LEDGER_FILE, PRIVATE_FILE, SAVED_SETTINGS, rehash_file
+from probelog.recovery.salvaging import DAMAGED_FOLDER, Salvaged, salvage, set_aside
 from probelog.recovery.taking_back import Progress, require_cosigned_history, take_back
 from probelog.settings import FILE_NAME, StorageSettings, load_settings
 
@@ -28,6 +30,7 @@ from probelog.settings import FILE_NAME, StorageSettings, load_settings
 class Restored(NamedTuple):
     taken_back: int
     audit: Report
+    salvaged: Salvaged
     kept_private: bool = True
 
 
@@ -42,7 +45,9 @@ class _Stored(Source):
         return await read_log_file(path, own.ledger, own.notary, own.projections, own.private)
 
 
-async def restore_in_place(folder: Path, since: Sequence[str], progress: Progress) -> Restored:
+async def restore_in_place(
+    folder: Path, since: Sequence[str], progress: Progress, damaged: Sequence[Database] = ()
+) -> Restored:
     """For a folder or database that something else, such as a disk snapshot, has put back."""
     storage, taken = load_settings(folder).storage, 0
     # Not as a deployment yet, which asks for keys that the published entries may have retired.
@@ -52,13 +57,15 @@ async def restore_in_place(folder: Path, since: Sequence[str], progress: Progres
         await check_ledger(database)
         for place in since:
             taken += await take_back(ledger, place, progress)
+        saved = [await salvage(database, one) for one in damaged]
     finally:
         await database.close()
     async with open_deployment(folder) as deployment:
         await require_cosigned_history(deployment.ledger, deployment.private)
         await _rebuild(deployment, progress)
         options = Options(key=ledger.created.log_key, progress=progress)
-        return Restored(taken, await audit_log(_Stored(deployment), options))
+        salvaged = Salvaged(sum(one.entries for one in saved), sum(one.lost for one in saved))
+        return Restored(taken, await audit_log(_Stored(deployment), options), salvaged)
 
 
 async def restore_backup(
@@ -67,14 +74,14 @@ async def restore_backup(
     """Settings, keys and private data that `folder` still has are newer, and are kept."""
     if not (backup / LEDGER_FILE).is_file():
         raise UsageError(f"{backup} is no backup: it has no {LEDGER_FILE}.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".restoring.", dir=folder) as temporary:
-        staged, settings = Path(temporary), _newest_settings(folder, backup)
+    async with _staging(folder) as staged:
+        settings = _newest_settings(folder, backup)
         (staged / FILE_NAME).write_bytes(settings)
         storage = load_settings(staged).storage
         await _require_no_ledger(folder, storage)
         await _stage(backup, folder, staged)
-        restored = await restore_in_place(staged, since, progress)
+        async with set_aside(folder, storage) as damaged:
+            restored = await restore_in_place(staged, since, progress, damaged)
         if not restored.audit.ok:
             raise ProbelogError(
                 f"The audit failed, so nothing was restored.\n{restored.audit.text}"
@@ -84,6 +91,19 @@ async def restore_backup(
         async with open_deployment(folder) as deployment:
             await _rebuild(deployment, progress)
     return restored._replace(kept_private=kept_private)
+
+
+@asynccontextmanager
+async def _staging(folder: Path) -> AsyncIterator[Path]:
+    """One restore at a time. One that was killed has left a whole ledger here, with its keys."""
+    staged = folder / ".restoring"
+    async with file_lock(folder / "locks" / "restore.lock", WORK_POLL_S):
+        shutil.rmtree(staged, ignore_errors=True)
+        staged.mkdir(mode=0o700)
+        try:
+            yield staged
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
 
 
 def _newest_settings(folder: Path, backup: Path) -> bytes:
@@ -98,12 +118,19 @@ async def _require_no_ledger(folder: Path, storage: StorageSettings) -> None:
     if any((folder / f"{LEDGER_FILE}{suffix}").exists() for suffix in ("", "-wal")):
         raise UsageError(
             f"{folder} holds a ledger, which a restore never overwrites. Stop the service, and "
-            f"move {LEDGER_FILE}* elsewhere."
+            f"move {LEDGER_FILE}* into {folder / DAMAGED_FOLDER}/, where the restore reads what is "
+            "newer than the backup."
         )
     if is_postgres(storage.url):
         database = await open_database(folder, storage, "ledger")
         try:
             await Ledger.require_none(database)
+        except UsageError:
+            raise UsageError(
+                "The database in the settings holds a ledger, which a restore never overwrites. "
+                f"Name an empty one in {folder / FILE_NAME} or, if that ledger is damaged, stop "
+                "the service and run: ALTER SCHEMA probelog_ledger RENAME TO probelog_damaged"
+            ) from None
         finally:
             await database.close()
 
@@ -134,7 +161,13 @@ async def _move_in(
             return database
 
         restored = await stack.enter_async_context(open_deployment(staged))
-        await require_cosigned_history(restored.ledger, private := await opened("private"))
+        async with (private := await opened("private")).read() as snapshot:
+            if await moved_to(snapshot):
+                raise UsageError(
+                    f"{folder / PRIVATE_FILE} is what `migrate` left behind, and is out of date. "
+                    f"Move {PRIVATE_FILE}* elsewhere."
+                )
+        await require_cosigned_history(restored.ledger, private)
         copy_keys(staged, folder)
         if not (folder / FILE_NAME).exists():
             replace_file(folder / FILE_NAME, settings, 0o600)

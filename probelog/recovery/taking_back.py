@@ -1,9 +1,10 @@
 """Takes back the entries that a log published and an older copy of it lacks."""
 
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import httpx
+import structlog
 
 from anchoring.cosigned import read_cosigned
 from anchoring.fetching import Unavailable
@@ -38,6 +39,7 @@ async def take_back(ledger: Ledger, place: str, progress: Progress) -> int:
         try:
             if isinstance(source, Site):
                 await source.locate()
+                await _warn_if_running(source, place)
             async with ledger.database.write() as transaction:
                 return await _extend(transaction, keyring.history, source, progress)
         except Unavailable as error:
@@ -52,13 +54,25 @@ async def take_back(ledger: Ledger, place: str, progress: Progress) -> int:
 
 async def require_cosigned_history(ledger: Ledger, private: Database) -> None:
     """What a witness cosigned was published, whether or not a copy of it can be found."""
-    size = await ledger.size()
-    for cosigned in (await read_cosigned(private)).values():
+    found = await read_cosigned(private)
+    size = await ledger.size()  # second, since another process may be appending and cosigning
+    for cosigned in found.values():
         head = Checkpoint.unverified(cosigned.note)
         if head.size > size or await ledger.tree(head.size).root() != head.root:
             raise ProbelogError(
                 f"A witness cosigned a history of {head.size:,} entries that these {size:,} do not "
-                "contain, so going on would fork the log. Give --since a newer copy."
+                "contain, so going on would fork the log. Give `probelog restore --since` a newer "
+                "copy."
+            )
+
+
+async def _warn_if_running(site: Site, place: str) -> None:
+    with suppress(Unavailable):
+        if b'"ledgerSize"' in (await site.ask("/healthz", {}, MAX_NOTE_BYTES)).body:
+            structlog.get_logger().warning(
+                "restore.service_still_running",
+                reason=f"{place} is still appending and signing, so serving this copy would fork "
+                "the log. Stop that service, export its log, and restore --since that export.",
             )
 
 

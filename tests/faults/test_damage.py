@@ -2,10 +2,7 @@
 
 import asyncio
 import random
-import sqlite3
-from contextlib import closing
 
-import psycopg
 import pytest
 
 from anchoring.sealing import seal_days
@@ -18,6 +15,7 @@ from projections.folds.endpoints import ENDPOINTS
 from projections.store import builds
 from tests.api.clients import NO_LIMIT, api_client
 from tests.deployments import listed, new_deployment, probelog
+from tests.faults.intruding import intrude
 from tests.faults.soundness import audited_urls, sliced
 from tests.postgres import storage_table
 
@@ -32,19 +30,6 @@ async def deployment(tmp_path, storage_url, clock):
         await made.projections.catch_up()
         await made.notary.checkpoint()
         yield made
-
-
-def intrude(deployment, name, sql):
-    """Changes a database behind Probelog's back, and past its triggers."""
-    url = deployment.settings.storage.url
-    if url == "sqlite:":
-        with closing(sqlite3.connect(deployment.folder / f"{name}.sqlite")) as file:
-            triggers = file.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
-            file.executescript("".join(f"DROP TRIGGER {t};" for (t,) in triggers.fetchall()) + sql)
-    else:
-        with psycopg.connect(url) as server:
-            server.execute(f"SET search_path = probelog_{name}")
-            server.execute(f"SET session_replication_role = replica; {sql}")
 
 
 async def harm_projections(deployment, harm):

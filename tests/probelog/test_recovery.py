@@ -7,27 +7,34 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from structlog.testing import capture_logs
 
 from anchoring.cosigned import QUORUM_PATH, Cosigned, store_cosigned
+from anchoring.exporting import export_log
 from api.accounts.keys import create_key, list_keys
 from ledger.blobs import Blob, Redacted
 from ledger.errors import DamagedStorage, ProbelogError, UsageError
 from ledger.events.anchors import DaySealed
 from ledger.events.core import BlobRedacted
+from ledger.storage.sqlite import PAGE_BYTES
 from probelog.accounts import open_accounts
 from probelog.audit.run import Options, audit_log
 from probelog.cli import run
 from probelog.deployment import open_deployment
 from probelog.jobs.anchor import anchor_days
+from probelog.migrating import move_to_postgres
 from probelog.recovery.backups import back_up
 from probelog.recovery.restoring import restore_backup, restore_in_place
 from probelog.rotation import retire_key, rotate_key
 from tests.anchoring.anchored import open_site
+from tests.api.clients import served
 from tests.deployments import listed, new_deployment, probed, probelog
+from tests.faults.intruding import intrude
 from tests.postgres import new_database, storage_table
 from tests.probelog.audit.histories import URLS, live_three_days
 
 SECRET = Blob.of(b"a home address")
+KEPT = Blob.of(b"a paid answer")
 
 
 def quiet(done, total):
@@ -69,7 +76,7 @@ def new_host(tmp_path, storage_url="sqlite:"):
 
 
 def left_in(folder):
-    return {path.name for path in folder.iterdir()} - {"probelog.toml"}
+    return {path.name for path in folder.iterdir()} - {"probelog.toml", "locks"}
 
 
 async def test_case_42_published_entries_come_back_and_no_day_is_sealed_again(
@@ -213,3 +220,94 @@ async def test_newer_keys_and_private_data_outlive_the_ledger(tmp_path):
     assert (done.kept_private, done.audit.checkpoint) == (True, note)
     async with open_deployment(data) as restored:
         assert len(await list_keys(await open_accounts(restored))) == 1
+
+
+async def damaged_after_a_backup(tmp_path, storage_url, broken):
+    """Entries 0 to 1 are backed up, 2 exported, 3 signed for a reader, and 4 to 6 only stored."""
+    async with new_deployment(data := tmp_path / "data", storage_table(storage_url)) as live:
+        await back_up(live, tmp_path / "backup")
+        await live.ledger.append(listed(URLS[0]), blobs=[SECRET])
+        await export_log(tmp_path / "log", live.ledger, live.notary, live.projections)
+        await live.ledger.append(listed(URLS[1]), blobs=[KEPT])
+        await live.notary.checkpoint()
+        await live.ledger.append(BlobRedacted(SECRET.digest, "personal"), *map(listed, URLS[:2]))
+        entries = await live.ledger.read_raw()
+        intrude(live, "ledger", f"UPDATE entries SET entry = hash WHERE seq = {broken}")
+    with pytest.raises(UsageError, match="damaged"):
+        await restore_backup(tmp_path / "backup", data, [], quiet)
+    if storage_url == "sqlite:":
+        (data / "damaged").mkdir()
+        for path in list(data.glob("ledger.sqlite*")):
+            path.rename(data / "damaged" / path.name)
+    else:
+        intrude(live, "ledger", "ALTER SCHEMA probelog_ledger RENAME TO probelog_damaged")
+    return data, entries
+
+
+@pytest.mark.parametrize(("broken", "salvaged"), [(1, (4, 0)), (2, (4, 0)), (5, (2, 2))])
+async def test_what_a_damaged_ledger_acknowledged_since_its_export_comes_back(
+    tmp_path, storage_url, broken, salvaged
+):
+    data, entries = await damaged_after_a_backup(tmp_path, storage_url, broken)
+    done = await restore_backup(tmp_path / "backup", data, [str(tmp_path / "log")], quiet)
+    assert (done.taken_back, done.salvaged) == (1, salvaged)
+    async with open_deployment(data) as restored:
+        assert await restored.ledger.read_raw() == entries[: 3 + salvaged[0]]
+        assert await restored.ledger.blob(KEPT.digest) == KEPT
+        assert await restored.ledger.blob(SECRET.digest) == Redacted(SECRET.digest)
+
+
+async def test_no_restore_ends_short_of_what_the_damaged_ledger_signed(tmp_path):
+    data, _ = await damaged_after_a_backup(tmp_path, "sqlite:", broken=3)
+    with pytest.raises(ProbelogError, match="signed a history of 4 entries that these 3"):
+        await restore_backup(tmp_path / "backup", data, [str(tmp_path / "log")], quiet)
+    assert not (data / "ledger.sqlite").exists()
+
+
+async def test_a_killed_restore_is_cleared_away_and_two_at_once_place_one_ledger(lost, tmp_path):
+    shutil.copytree(lost.backup, (folder := new_host(tmp_path)) / ".restoring")
+    both = [restore_backup(lost.backup, folder, [], quiet) for _ in range(2)]
+    first, second = await asyncio.gather(*both, return_exceptions=True)
+    assert (first.audit.size, "holds a ledger" in str(second)) == (lost.saved, True)
+    assert ".restoring" not in left_in(folder)
+
+
+async def test_private_data_that_a_migration_closed_is_not_taken_for_newer(tmp_path):
+    async with new_deployment(data := tmp_path / "data", storage_table("sqlite:")) as live:
+        await back_up(live, tmp_path / "backup")
+    await move_to_postgres(data, new_database(), quiet)
+    (data / "probelog.toml").write_text("")
+    (data / "ledger.sqlite").unlink()
+    with pytest.raises(UsageError, match="`migrate` left behind"):
+        await restore_backup(tmp_path / "backup", data, [], quiet)
+
+
+async def test_damaged_private_data_makes_no_backup(tmp_path):
+    async with new_deployment(data := tmp_path / "data", storage_table("sqlite:")) as live:
+        await create_key(await open_accounts(live), name="a customer")
+    with (data / "private.sqlite").open("r+b") as file:
+        file.seek(-PAGE_BYTES, 2)
+        file.write(b"\xff" * PAGE_BYTES)
+    async with open_deployment(data) as live:
+        with pytest.raises(DamagedStorage, match=r"private\.sqlite is damaged"):
+            await back_up(live, tmp_path / "backup")
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+async def test_a_service_that_still_runs_is_pointed_out(tmp_path):
+    async with new_deployment(tmp_path / "data", storage_table("sqlite:")) as live:
+        await back_up(live, tmp_path / "backup")
+        await live.ledger.append(listed(URLS[0]))
+        async with served(live) as url:
+            with capture_logs() as logs:
+                done = await restore_backup(tmp_path / "backup", tmp_path / "new", [url], quiet)
+    assert done.taken_back == 1
+    assert "restore.service_still_running" in [line["event"] for line in logs]
+
+
+async def test_an_older_ledger_that_was_copied_in_is_not_served(lost, tmp_path):
+    await restore_backup(lost.backup, folder := new_host(tmp_path), [], quiet)
+    async with open_deployment(folder) as older:
+        await store_cosigned(older.private, [QUORUM_PATH], Cosigned(lost.size, lost.note, 0))
+    done = await probelog("serve", "--port", "0", "--no-jobs", "--data", folder)
+    assert (done.returncode, "would fork the log" in done.stderr) == (1, True)

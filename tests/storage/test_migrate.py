@@ -9,6 +9,8 @@ from api.accounts.keys import list_keys
 from ledger.blobs import Blob, Redacted
 from ledger.errors import DamagedStorage, StorageError, UsageError
 from ledger.events.core import BlobRedacted
+from ledger.storage import postgres
+from ledger.storage.integrity import rehash
 from probelog.accounts import open_accounts
 from probelog.deployment import create_deployment, open_deployment
 from probelog.migrating import move_to_postgres
@@ -124,3 +126,16 @@ async def test_a_refused_move_changes_neither_side(deployment, postgres_url, tmp
     assert (deployment.folder / "probelog.toml").read_text() == SETTINGS
     await new_customer(deployment)
     await create_deployment(tmp_path / "third", ORIGIN, storage_table(postgres_url))
+
+
+async def test_a_copy_may_take_longer_than_a_transaction_may_idle(deployment, monkeypatch):
+    """The private data's transaction waits while the ledger is copied and rehashed."""
+
+    async def slow_rehash(copy):
+        await copy.fetch("SELECT pg_sleep(1.5)")
+        return await rehash(copy)
+
+    idle = "; SET idle_in_transaction_session_timeout = '1s'"
+    monkeypatch.setattr(postgres, "_SESSION", postgres._SESSION + idle)
+    monkeypatch.setattr("probelog.migrating.rehash", slow_rehash)
+    assert (await move(deployment.folder, new_database())).size == 2

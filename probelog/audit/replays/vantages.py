@@ -15,6 +15,7 @@ class _Signatures:
         self._known: dict[str, Vantage | None] = {}  # so that a probe costs no read
         self._report: VantageReported | None = None
         self._signed: list[bytes] = []
+        self._digests: set[bytes] = set()
 
     async def see(self, entry: Entry, raw: bytes, before: Before) -> str | None:
         event = entry.event
@@ -45,6 +46,9 @@ class _Signatures:
             return f"Its signature is not that of the vantage {report.vantage}."
         if not 1 <= report.probes <= MAX_BATCH_PROBES:
             return f"A batch holds from 1 to {MAX_BATCH_PROBES} probes."
+        if (digest := bytes.fromhex(report.digest)) in self._digests:
+            return f"This batch by {report.vantage} is in the log already."
+        self._digests.add(digest)
         self._report = report
         return None
 

@@ -156,6 +156,7 @@ async def test_a_correction_retracts_one_vantages_probes_and_no_others(fleet, ea
         ("unfinished", "ends inside a batch"),
         ("other key", "not that of the vantage"),
         ("revoked", "was revoked"),
+        ("repeated", "in the log already"),
     ],
 )
 async def test_the_audit_checks_which_vantage_signed_what(fleet, forgery, reason):
@@ -170,6 +171,7 @@ async def test_the_audit_checks_which_vantage_signed_what(fleet, forgery, reason
         "cut": [report, listed(URL)],
         "unfinished": [sign_batch(origin, "east", [probe] * 2, KEY), replace(probe, samples=())],
         "other key": [sign_batch(origin, "east", [probe], SigningKey(bytes(32))), probe],
+        "repeated": [report, probe, report, probe],
         "revoked": [VantageRevoked("east", "Retired."), report, probe],
     }
     await ledger.append(*forged[forgery])
