@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test browser faults interop lint install-check bench bench-json lock
+.PHONY: install demo test browser faults interop lint install-check bench bench-json bench-scale lock
 
 install: $(VENV)/installed
 
@@ -52,6 +52,9 @@ bench: install
 
 bench-json: install
 	@$(BIN)/python -m benchmarks --json --events 100000
+
+bench-scale: install
+	@$(BIN)/python -m benchmarks.scale $(ARGS)
 
 # Needs uv. The lock keeps hashes and no download addresses.
 lock:

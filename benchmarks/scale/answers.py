@@ -1,0 +1,95 @@
+"""How soon a restarted service answers, and how long each kind of request takes."""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from statistics import median
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from benchmarks import history, serving
+from benchmarks.scale.subjects import Subject
+from benchmarks.scale.table import row
+from projections.rules.urls import endpoint_id
+
+RESTARTS = 3
+ROUNDS = 15
+API_PATHS = """
+/api/v1/events/{seq}/proof /api/v1/events/{seq} /api/v1/events?after={seq}
+/log/checkpoint /log/tile/entries/{tile}
+/tier/{rated} /score/{rated} /api/v1/decision?url={url} /api/v1/decision?url={rated}
+/api/v1/endpoints/{id} /api/v1/endpoints/{id}/history /api/v1/endpoints /api/v1/endpoints?q={word}
+/rankings /api/services /api/digests /api/v1/accuracy /api/v1/observatory/state /healthz
+""".split()  # noqa: SIM905
+SITE_PATHS = """
+/ /observatory /observatory?q={word} /observatory?verdict=fail /observatory?sort=latency
+/observatory/e/{id} /observatory/e/{rated_id} /observatory/state /leaderboard /leaderboard/payees
+/analytics /search?q={url} /search?q={tx} /payee/{payee} /agent/1
+/ledger /ledger/{seq} /ledger?day={day} /ledger?type=endpoint.probed,day.sealed
+/ledger?endpoint={id} /ledger?endpoint={rated_id} /ledger?outcome=delivered /digests
+/accuracy /corrections /operator-log /feed.xml /methodology /faq /docs/api /signup /claim /dispute
+""".split()  # noqa: SIM905
+AS_A_BROWSER = {"Accept": "text/html"}
+
+
+def restart(subjects: Sequence[Subject]) -> None:
+    folders = [subject.projected() for subject in subjects]
+    starts: list[list[float]] = [[] for _ in folders]
+    for _ in range(RESTARTS):
+        for folder, seconds in zip(folders, starts, strict=True):
+            with serving.service(folder) as server:
+                seconds.append(server.start_s)
+    row("seconds to the first /rankings, median", [median(seconds) for seconds in starts], 2)
+    row("slowest", [max(seconds) for seconds in starts], 2)
+
+
+def pages(subjects: Sequence[Subject]) -> None:
+    """The ledgers are asked in turns, about something else each time."""
+    with ExitStack() as stack:
+        servers = [stack.enter_context(serving.service(s.projected())) for s in subjects]
+        clients = [server.client for server in servers]
+        rounds = list(zip(*[_examples(client) for client in clients], strict=True))
+        for path in API_PATHS + SITE_PATHS:
+            times = [
+                [_ms(client, path, **one) for client, one in zip(clients, examples, strict=True)]
+                for examples in rounds
+            ]
+            row(f"ms for {path}", [median(column) for column in zip(*times, strict=True)])
+        row("peak MB, all processes", [sum(server.peaks_mb()) for server in servers], 0)
+
+
+def _ms(client: httpx.Client, path: str, **example: object) -> float:
+    headers = AS_A_BROWSER if path in SITE_PATHS else None
+    started = time.perf_counter()
+    answer = client.get(path.format(**example), headers=headers)
+    if answer.is_error:
+        raise RuntimeError(f"{answer.url} gave {answer.status_code}: {answer.text[:200]}")
+    return 1000 * (time.perf_counter() - started)
+
+
+def _examples(client: httpx.Client) -> Iterator[dict[str, object]]:
+    chance, size = random.Random(402), client.get("/healthz").json()["ledgerSize"]
+    days = [digest["day"] for digest in client.get("/api/digests").json()]
+
+    def first_after(seq: int, kind: str) -> Any:
+        query = {"after": seq, "type": kind, "limit": 1}
+        return client.get("/api/v1/events", params=query).json()["events"][0]["event"]
+
+    for _ in range(ROUNDS):
+        seq = chance.randrange(size * 8 // 10)
+        probe, bought = first_after(seq, "endpoint.probed"), first_after(seq, "payment.authorized")
+        yield {
+            "seq": seq,
+            "tile": f"{seq // 256 % 1000:03}",
+            "day": chance.choice(days),
+            "word": chance.choice(history.WORDS),
+            "url": quote(probe["url"], safe=""),
+            "id": endpoint_id(probe["url"]),
+            "rated": quote(bought["url"], safe=""),
+            "rated_id": endpoint_id(bought["url"]),
+            "payee": bought["offer"]["pay_to"],
+            "tx": first_after(seq, "payment.settled")["tx_hash"],
+        }
