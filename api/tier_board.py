@@ -1,4 +1,4 @@
-"""Every tier, in memory and at most a second behind the projections."""
+"""Every tier, in memory and under half a second behind the projections."""
 
 import asyncio
 from time import monotonic
@@ -7,7 +7,7 @@ from projections.answers.lookup import find_endpoint
 from projections.answers.tiers import TierAnswer, all_tiers
 from projections.store.runner import Projections
 
-RECHECK_S = 1.0
+RECHECK_S = 0.4
 
 
 class TierBoard:

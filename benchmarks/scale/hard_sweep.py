@@ -20,6 +20,7 @@ from benchmarks.scale.skipping import SkippingLoop
 from benchmarks.scale.table import row
 from ledger.clock import wall_clock
 from ledger.days import DAY_MS
+from probelog.collector import collect_less_often
 from probelog.deployment import create_deployment, open_deployment
 from probelog.jobs.probe import probe_due
 from probers.outbound.politeness import REQUESTS_PER_SECOND
@@ -63,6 +64,7 @@ def sweep(endpoints: int) -> None:
 
 
 def _simulate(endpoints: int) -> Swept:
+    collect_less_often()
     loop = SkippingLoop()
     with TemporaryDirectory() as folder, loop.waiting_for_sqlite():  # noqa: SIM117
         with asyncio.Runner(loop_factory=lambda: loop) as runner:

@@ -8,7 +8,7 @@ import dataclasses
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from statistics import median
@@ -22,10 +22,11 @@ from benchmarks.isolation import SPAWN, alone, measured, peak_mb
 from benchmarks.scale.subjects import Subject
 from benchmarks.scale.table import row
 from ledger.events.catalog import EndpointListed, Listing
+from probelog.collector import collect_less_often
 from probelog.deployment import open_deployment
 from probelog.service.schedule.integrity import INTEGRITY
 from probelog.service.schedule.probe import PROBE
-from probelog.service.scheduler import PROJECTING, run_jobs
+from probelog.service.scheduler import run_jobs
 from probers.outbound.addresses import Guard
 from probers.outbound.transport import open_transport
 from projections.rules.urls import endpoint_id
@@ -60,7 +61,7 @@ def busy(subjects: Sequence[Subject]) -> None:
 
 def _measure(data: Path, sellers: list[str]) -> _Figures:
     with ExitStack() as stack:
-        api = stack.enter_context(_api_alone(data))
+        api = stack.enter_context(serving.service(data))
         paths = serving.tier_paths(api)
 
         def p99_ms() -> float:
@@ -86,7 +87,9 @@ async def _delays(data: Path, tier_url: str) -> tuple[list[float], list[float]]:
     """From the moment that an append returns."""
 
     async def shown_after_s(url: httpx.URL, seq: int, since: float) -> float:
-        while (await client.get(url)).json().get("ledgerSize", 0) <= seq:  # noqa: ASYNC110
+        while (await client.get(url)).json().get("ledgerSize", 0) <= seq:
+            if time.perf_counter() - since > WATCH_S:
+                break
             await asyncio.sleep(0.02)
         return time.perf_counter() - since
 
@@ -105,10 +108,6 @@ async def _delays(data: Path, tier_url: str) -> tuple[list[float], list[float]]:
     return [one[0] for one in delays], [one[1] for one in delays]
 
 
-def _api_alone(data: Path) -> AbstractContextManager[serving.Server]:
-    return serving._serving("/rankings", "benchmarks.scale.api_alone", str(data))
-
-
 @contextmanager
 def _scheduler(data: Path, sellers: list[str]) -> Iterator[BaseProcess]:
     process = SPAWN.Process(target=measured, args=(_schedule, data, sellers), daemon=True)
@@ -122,14 +121,15 @@ def _scheduler(data: Path, sellers: list[str]) -> Iterator[BaseProcess]:
 
 async def _schedule(data: Path, sellers: list[str]) -> None:
     """As after a restart, when the integrity check runs too."""
+    collect_less_often()
     async with (
         open_transport(Guard(["127.0.0.0/16"])) as real,
         open_deployment(data, transport=_ToLoopback(real, sellers)) as deployment,
     ):
         settings = deployment.settings
         hourly = replace(settings, probing=replace(settings.probing, interval_hours=1))
-        jobs = [PROJECTING, INTEGRITY, PROBE]
-        await run_jobs(dataclasses.replace(deployment, settings=hourly), jobs)
+        deployment.projections.leave_to_others = True
+        await run_jobs(dataclasses.replace(deployment, settings=hourly), [INTEGRITY, PROBE])
 
 
 class _ToLoopback(httpx.AsyncBaseTransport):

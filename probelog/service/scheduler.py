@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import structlog
@@ -19,19 +19,26 @@ AS_OF_REFRESH_MS = MINUTE_MS  # evidence ages out even while nothing is appended
 PROJECTING = Job(
     "projections",
     run=lambda deployment: deployment.projections.catch_up(max_age_ms=AS_OF_REFRESH_MS),
-    poll_s=0.2,
+    poll_s=0.1,
 )
 
 log = structlog.get_logger()
 
 
-def run_scheduler(folder: Path, jobs: bool) -> None:
-    """The body of the scheduler's process. It returns after SIGTERM."""
+def run_projector(folder: Path) -> None:
+    """A process of its own, since behind a sweep's requests the projections would stand still."""
+    _run_until_terminated(folder, [PROJECTING])
 
+
+def run_scheduler(folder: Path) -> None:
+    _run_until_terminated(folder, all_jobs())
+
+
+def _run_until_terminated(folder: Path, jobs: Sequence[Job]) -> None:
     async def until_terminated() -> None:
         async with open_deployment(folder) as deployment:
-            chosen = [PROJECTING, *(all_jobs() if jobs else ())]
-            running = asyncio.create_task(run_jobs(deployment, chosen))
+            deployment.projections.leave_to_others = PROJECTING not in jobs
+            running = asyncio.create_task(run_jobs(deployment, jobs))
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, _cancel_once, running)
             await asyncio.wait([running])
             if not running.cancelled():

@@ -1,4 +1,4 @@
-"""Runs the service: Granian for the API, and the scheduler in a process of its own."""
+"""Runs the service: Granian for the API, and a process each for the projector and the scheduler."""
 
 import asyncio
 import errno
@@ -7,7 +7,6 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import structlog
@@ -45,23 +44,35 @@ def serve(
     with _stop_signals() as signals:
         address, port = free_address(host, port)
         asyncio.run(_prepare(folder))
-        start_scheduler = partial(
-            start_child, "probelog.service.scheduler:run_scheduler", folder, jobs
-        )
         web = start_child("probelog.service.web:run_web", folder, address, port, workers)
-        scheduler, started_at, ready = start_scheduler(), time.monotonic(), False
+        names = ("projector", "scheduler") if jobs else ("projector",)
+        kept, ready = [_KeptRunning(name, folder) for name in names], False
         try:
             while not signals and web.is_alive():
                 if not ready and (ready := accepts(address, port)):
                     on_ready(f"http://{f'[{address}]' if ':' in address else address}:{port}")
-                if not scheduler.is_alive() and time.monotonic() - started_at > RESTART_S:
-                    log.error("scheduler.restarted", exit_code=scheduler.exitcode)
-                    scheduler, started_at = start_scheduler(), time.monotonic()
+                for child in kept:
+                    child.restart_if_dead()
                 time.sleep(WATCH_S)
         finally:
-            stop_children(web, scheduler)
+            stop_children(web, *(child.process for child in kept))
         if not signals:
             raise ProbelogError("The API stopped unexpectedly. The log above gives the cause.")
+
+
+class _KeptRunning:
+    def __init__(self, name: str, folder: Path) -> None:
+        self._name, self._folder = name, folder
+        self._start()
+
+    def restart_if_dead(self) -> None:
+        if not self.process.is_alive() and time.monotonic() - self._started_at > RESTART_S:
+            log.error(f"{self._name}.restarted", exit_code=self.process.exitcode)
+            self._start()
+
+    def _start(self) -> None:
+        self.process = start_child(f"probelog.service.scheduler:run_{self._name}", self._folder)
+        self._started_at = time.monotonic()
 
 
 def free_address(host: str, port: int) -> tuple[str, int]:

@@ -1,5 +1,7 @@
 """Keeps the live build level with the ledger. Any number of processes may do so at once."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Self
@@ -18,6 +20,9 @@ from projections.store.replay import Replay
 from projections.store.view import NotReady, View, open_view
 
 MAX_ENTRIES_PER_COMMIT = 16_384
+PATIENCE_S = 5
+WAIT_POLL_S = 0.02
+JUST_ADVANCED_MS = 1000
 
 
 class Projections:
@@ -25,6 +30,8 @@ class Projections:
         self.database = database
         self._ledger = ledger
         self.advances = 0  # by this process, so that what it holds in memory can follow at once
+        # A busy process would hold the write lock for long, so it lets another advance them.
+        self.leave_to_others = False
 
     @classmethod
     async def open(cls, database: Database, ledger: Ledger) -> Self:
@@ -61,8 +68,11 @@ class Projections:
         try:
             if live := await self._usable():
                 size, position = await self._ledger.size(), live.position
+                if self.leave_to_others:
+                    position = await self._wait_for(size, position)
+                    max_age_ms = max(max_age_ms, JUST_ADVANCED_MS)
                 if (
-                    position.size == size
+                    position.size >= size
                     and 0 <= self._ledger.clock() - position.as_of < max_age_ms
                 ):
                     return position
@@ -129,6 +139,15 @@ class Projections:
                 if live is None or live.name != name:
                     return
             await self._discard(error)
+
+    async def _wait_for(self, size: int, position: Position) -> Position:
+        """Gives up once nobody has advanced them for a while."""
+        moved_at = time.monotonic()
+        while position.size < size and time.monotonic() - moved_at < PATIENCE_S:
+            await asyncio.sleep(WAIT_POLL_S)
+            if (live := await builds.find_live(self.database)) and live.position != position:
+                position, moved_at = live.position, time.monotonic()
+        return position
 
     async def _reach(self, size: int) -> Position:
         position = await self._advance(size)

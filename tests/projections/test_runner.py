@@ -15,7 +15,7 @@ from projections.answers.rankings import rankings
 from projections.answers.state import observatory_state
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.urls import endpoint_id
-from projections.store import folding, replay
+from projections.store import folding, replay, runner
 from projections.store.runner import Projections
 from tests.deployments import listed, new_deployment, probed
 
@@ -138,3 +138,24 @@ async def test_a_look_up_tries_the_url_then_its_path_then_templates(deployment, 
     async with deployment.projections.current() as view:
         endpoint = await find_endpoint(view, typed)
     assert (endpoint and endpoint.url) == found
+
+
+async def test_a_busy_process_waits_for_another_to_advance_them(deployment, clock, monkeypatch):
+    monkeypatch.setattr(runner, "PATIENCE_S", 200)
+    await deployment.projections.catch_up()
+    async with open_deployment(deployment.folder, clock=clock) as busy:
+        busy.projections.leave_to_others = True
+        added = await busy.ledger.append(listed(URLS[0]))
+        waiting = asyncio.create_task(busy.projections.catch_up())
+        assert not (await asyncio.wait([waiting], timeout=0.1))[0]
+        await deployment.projections.catch_up()
+        assert (await waiting).size == added.seq + 1
+        assert busy.projections.advances == 0
+
+
+async def test_a_busy_process_advances_them_itself_when_no_other_does(deployment, monkeypatch):
+    monkeypatch.setattr(runner, "PATIENCE_S", 0.05)
+    await deployment.projections.catch_up()
+    deployment.projections.leave_to_others = True
+    added = await deployment.ledger.append(listed(URLS[0]))
+    assert (await deployment.projections.catch_up()).size == added.seq + 1
