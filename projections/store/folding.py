@@ -1,7 +1,7 @@
 """Applies entries to a build's states in memory, then writes what changed with its position."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from operator import attrgetter
@@ -15,7 +15,7 @@ from ledger.events.base import Event
 from ledger.events.core import RulesAdopted
 from ledger.storage.database import Reader, Row, Transaction, marks
 from projections.folds import all_folds
-from projections.folds.base import Fold, State
+from projections.folds.base import NEVER, Fold, State
 from projections.rules import KNOWN_RULES_VERSIONS
 from projections.store import builds
 from projections.store.builds import HISTORY_SPAN_BITS, Build
@@ -85,18 +85,24 @@ class Folding:
         position = self.build.position
         as_of = max(now, position.last_at)
         await self.save_history(transaction)
-        self._decoded.clear()
-        self._decoded_bytes = 0
-        for fold, changed in self._changed.items():
-            for keys in _chunks(sorted(changed)):
-                states = {key: changed.pop(key) for key in keys}
-                await self._write_states(transaction, fold, states)
-                await self._write_rows(transaction, fold, states, as_of)
+        for fold, states in self._released():
+            await self._write_states(transaction, fold, states)
+            await self._write_rows(transaction, fold, states, as_of)
+        for fold in all_folds():
             if fold.columns and self._has_stored:
                 await self._age_rows(transaction, fold, as_of, went_back=as_of < position.as_of)
         self.build = self.build._replace(position=position._replace(as_of=as_of))
         await builds.save_position(transaction, self.build)
-        self.held_bytes, self._has_stored = 0, True
+        self._has_stored = True
+
+    async def spill(self, transaction: Transaction) -> None:
+        """Frees memory. Rows are only marked as stale, so the tables are unfit until `save`."""
+        for fold, states in self._released():
+            await self._write_states(transaction, fold, states)
+            if fold.columns:
+                stale = [(key, NEVER, 0) for key, state in states.items() if state != _GONE]
+                await _upsert(transaction, self.build.rows(fold), ("since", "until"), stale)
+        self._has_stored = True
 
     async def save_history(self, transaction: Transaction) -> None:
         for fold, rows in self._history.items():
@@ -106,6 +112,14 @@ class Folding:
                 await transaction.execute_many(sql, rows)
                 rows.clear()
         self.held_history = 0
+
+    def _released(self) -> Iterator[tuple[Fold[Any], dict[str, bytes]]]:
+        """Gives up the changed states, a write's worth at a time."""
+        self._decoded.clear()
+        self.held_bytes = self._decoded_bytes = 0
+        for fold, changed in self._changed.items():
+            for keys in _chunks(sorted(changed)):
+                yield fold, {key: changed.pop(key) for key in keys}
 
     def _fold(
         self, fold: Fold[Any], touches: list[tuple[str, Entry]], stored: dict[str, bytes]
@@ -183,7 +197,7 @@ async def _upsert(
 ) -> None:
     updates = ", ".join(f"{column} = excluded.{column}" for column in columns)
     await transaction.execute_many(
-        f"INSERT INTO {table} VALUES ({marks(len(columns) + 1)})"
+        f"INSERT INTO {table} (key, {', '.join(columns)}) VALUES ({marks(len(columns) + 1)})"
         f" ON CONFLICT (key) DO UPDATE SET {updates}",
         rows,
     )

@@ -12,7 +12,7 @@ from projections.store.builds import Build
 from projections.store.folding import Folding
 from projections.store.view import View, open_view
 
-MAX_HELD_BYTES = 200 * 1024 * 1024
+MAX_HELD_BYTES = 256 * 1024 * 1024
 MAX_HELD_HISTORY = 1 << 17
 
 
@@ -35,7 +35,8 @@ class Replay:
         """Takes the entries that come next, and the leaf hash of the last of them."""
         await self._folding.apply(self._database, entries, last_hash)
         if self._folding.held_bytes > MAX_HELD_BYTES:
-            await self.settle(0)
+            async with self._database.write() as transaction:
+                await self._folding.spill(transaction)
         elif self._folding.held_history > MAX_HELD_HISTORY:
             async with self._database.write() as transaction:
                 await self._folding.save_history(transaction)
