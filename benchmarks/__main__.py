@@ -95,6 +95,7 @@ def main(
     events: Annotated[int, cyclopts.Parameter(validator=Number(gte=10_000))] = 1_000_000,
     runs: Annotated[int, cyclopts.Parameter(validator=Number(gte=1))] = 3,
     json: bool = False,
+    aggregates: bool = False,
 ) -> None:
     """Measure the named cases, or all. It needs Linux, and about 3 GB in TMPDIR for each million.
 
@@ -106,6 +107,8 @@ def main(
         How many runs each median is taken over.
     json
         Print only {case: {"ours": n, "baseline": n}}.
+    aggregates
+        Also show, from one run, how `eventsourcing` does with an aggregate for each endpoint.
     """
     document, table = {}, sys.stderr if json else sys.stdout
     print(f"{events:,} events, median of {runs}, {os.cpu_count()} cores", file=table)
@@ -127,6 +130,9 @@ def main(
                 file=table,
                 flush=True,
             )
+        if aggregates:
+            rates = alone(baselines.aggregates, Path(scratch, "aggregates.sqlite"), events).value
+            print("With aggregates: append {:,.0f}/s, replay {:,.0f}/s".format(*rates), file=table)
     if json:
         print(dumps(document))
 

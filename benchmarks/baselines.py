@@ -12,7 +12,7 @@ from uuid import UUID
 
 import msgspec
 from eventsourcing.application import Application
-from eventsourcing.domain import DomainEvent, datetime_now_with_tzinfo
+from eventsourcing.domain import Aggregate, DomainEvent, datetime_now_with_tzinfo, event
 
 from benchmarks.history import some_events
 from ledger.tiles import ENTRIES, decode_bundle, tiles_between
@@ -61,6 +61,39 @@ def eventsourcing_replay(path: Path) -> float:
                 by_url[url] = by_url.get(url, 0) + 1
             count += len(page)
         return count / (time.perf_counter() - started)
+
+
+class Subject(Aggregate):
+    def __init__(self) -> None:
+        self.observations = 0
+
+    @event("Observed")
+    def observe(self, observation: dict[str, Any]) -> None:
+        self.observations += 1
+
+
+def aggregates(path: Path, events: int) -> tuple[float, float]:
+    """Appending and replaying as the library's manual does, with an aggregate for each URL.
+
+    It is slower than the baselines above, so it is shown beside them and sets no target.
+    """
+    coming, spent_s = some_events(events), 0.0
+    subjects: dict[str, Subject] = {}
+    path.unlink(missing_ok=True)
+    with _application(path) as application:
+        while batch := [msgspec.to_builtins(e) for e in islice(coming, BATCH)]:
+            urls = [fields.get("url", "") for fields in batch]
+            if new := {url: Subject() for url in set(urls).difference(subjects)}:
+                application.save(*new.values())
+                subjects |= new
+            started = time.perf_counter()
+            for url, fields in zip(urls, batch, strict=True):
+                subjects[url].observe(fields)
+            application.save(*[subjects[url] for url in set(urls)])
+            spent_s += time.perf_counter() - started
+        started = time.perf_counter()
+        replayed = sum(application.repository.get(s.id).version for s in subjects.values())
+        return events / spent_s, replayed / (time.perf_counter() - started)
 
 
 def bare_verify(export: Path, size: int) -> float:
