@@ -49,7 +49,7 @@ def create_app(
         logging_config=None,
         openapi_config=openapi_config(context.settings),
     )
-    return Front(app, context.settings)
+    return Front(app, context.settings, page)
 
 
 def _constant(value: object) -> Provide:

@@ -57,13 +57,17 @@ def render_error(
     request: AnyRequest, raised: Exception, page: ErrorPage | None = None
 ) -> Response[Any]:
     error = as_api_error(request, raised)
-    from_browser = "text/html" in request.headers.get("accept", "")
     of_a_page = (handler := request.scope.get("route_handler")) and handler.opt.get("page")
-    if page and (of_a_page or (from_browser and not request.scope["path"].startswith("/api/"))):
+    if page and (of_a_page or is_browsing(request)):
         return page(request, error)
     return Response(
         error.body, status_code=error.status, headers=error.headers, media_type="application/json"
     )
+
+
+def is_browsing(request: AnyRequest) -> bool:
+    accepted = request.headers.get("accept", "")
+    return "text/html" in accepted and not request.scope["path"].startswith("/api/")
 
 
 def as_api_error(request: AnyRequest, error: Exception) -> ApiError:

@@ -7,16 +7,16 @@ header count here only when they are answered with 401. So do those to a route w
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import msgspec
-from litestar import Litestar
+from litestar import Litestar, Request
 from litestar.exceptions import HTTPException
 from litestar.utils import normalize_path
 
 from api.edge.addresses import Addresses
 from api.edge.limits import Limiter, Limiters
-from api.errors import ApiError, invalid_request
+from api.errors import AnyRequest, ApiError, ErrorPage, invalid_request, is_browsing
 from api.settings import ApiSettings
 
 MAX_BODY_BYTES = 64 * 1024
@@ -31,6 +31,7 @@ Send: TypeAlias = Callable[[Message], Awaitable[None]]
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
+_FILES = ("/log/", "/static/")  # the page that refuses a visitor needs its stylesheet
 _NO_SNIFF = (b"x-content-type-options", b"nosniff")
 _NO_STORE = (b"cache-control", b"no-store")
 _CLOSE = (b"connection", b"close")
@@ -43,8 +44,8 @@ _PREFLIGHT = [
 
 
 class Front:
-    def __init__(self, app: Litestar, settings: ApiSettings) -> None:
-        self.litestar = app
+    def __init__(self, app: Litestar, settings: ApiSettings, page: ErrorPage | None = None) -> None:
+        self.litestar, self._page = app, page
         self._app: Callable[..., Awaitable[None]] = app
         self._addresses = Addresses(settings.trusted_proxies)
         per_minute = settings.rate_limit_per_minute
@@ -70,7 +71,7 @@ class Front:
             self._admit(scope, reply, authorized)
             _check(scope, length, self._body_limit(scope) if authorized else MAX_BODY_BYTES)
         except ApiError as error:
-            return await reply.refuse(error)
+            return await reply.whole(error.status, *self._refusal(scope, error))
         if preflight:
             return await reply.whole(204, _PREFLIGHT, b"")
         return await self._app(scope, reply.until_started if reply.started else receive, reply.send)
@@ -85,13 +86,23 @@ class Front:
             if scope["method"] not in _READS:
                 limiter = limiters.writes
             else:
-                limiter = limiters.log if scope["path"].startswith("/log/") else limiters.reads
+                limiter = limiters.log if scope["path"].startswith(_FILES) else limiters.reads
             left = limiter.spend(scope[CLIENT])
         reply.limiter, reply.left = limiter, left
         if left < 0:
             wait_s = limiter.reset_s()
             reason = f"The limit is {limiter.limit} such requests a minute. Wait {wait_s} seconds."
             raise ApiError(429, "rate_limited", reason, headers={"retry-after": str(wait_s)})
+
+    def _refusal(self, scope: Message, error: ApiError) -> tuple[Headers, bytes]:
+        request: AnyRequest = Request(cast(Any, scope))
+        if self._page and is_browsing(request):
+            page = self._page(request, error)
+            body, kind, named = page.content.encode(), "text/html; charset=utf-8", page.headers
+        else:
+            body, kind, named = msgspec.json.encode(error.body), "application/json", error.headers
+        named = {"content-type": kind, "content-length": str(len(body)), **named}
+        return [(name.lower().encode(), value.encode()) for name, value in named.items()], body
 
     def _is_keyed(self, scope: Message) -> bool:
         handler = self._handler(scope)
@@ -155,12 +166,6 @@ class _Reply:
         if self.started:
             await self.started.wait()
         return {"type": "http.disconnect"}
-
-    async def refuse(self, error: ApiError) -> None:
-        body = msgspec.json.encode(error.body)
-        named = {"content-type": "application/json", "content-length": str(len(body))}
-        headers = [(k.encode(), v.encode()) for k, v in (named | error.headers).items()]
-        await self.whole(error.status, headers, body)
 
     async def whole(self, status: int, headers: Headers, body: bytes) -> None:
         await self.send({"type": "http.response.start", "status": status, "headers": headers})

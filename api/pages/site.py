@@ -82,7 +82,7 @@ class Site:
 
     def error_page(self, request: AnyRequest, error: ApiError) -> Page:
         page = self.page(request, "error.html", error.status, error=error)
-        page.headers.update(error.headers)
+        page.headers = HEADERS | error.headers
         return page
 
     async def state(self, view: View) -> ObservatoryState:

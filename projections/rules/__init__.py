@@ -6,6 +6,6 @@ RULES_VERSION = 1
 KNOWN_RULES_VERSIONS = frozenset({1})
 
 DISCLAIMER = (
-    "Measurements by one prober at the stated time. They are evidence, not a guarantee, "
-    "an endorsement or financial advice."
+    "Measurements by this ledger's operator at the stated time. They are evidence, not a "
+    "guarantee, an endorsement or financial advice."
 )

@@ -10,6 +10,7 @@ import msgspec
 
 from probelog_client.answers import Decision, Endpoint, Quote, Score, Service, Tier, Verdict
 from probelog_client.errors import ApiError, PaymentRequired, ProbelogError, Unverified
+from probelog_client.nesting import shallow
 from probelog_client.proofs import verify_inclusion
 from probelog_client.signatures import read_key, verify_signed
 from probelog_client.urls import may_mean, public_part
@@ -168,7 +169,7 @@ def _or_none(steps: Steps[T]) -> Steps[T | None]:
 
 def _decoded(text: bytes | str, shape: type[T]) -> T:
     try:
-        return _converted(msgspec.json.decode(text), shape)
+        return _converted(msgspec.json.decode(shallow(text)), shape)
     except (msgspec.DecodeError, ValueError, RecursionError):
         raise Unverified("The answer is not JSON. Check the oracle's URL.") from None
 

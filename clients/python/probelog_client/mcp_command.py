@@ -49,8 +49,11 @@ def _serve(options: argparse.Namespace) -> None:
     pay = None
     if wallet_key := setting("PROBELOG_MCP_WALLET_KEY"):
         _need("x402", extra="wallet")
+        limit = sys.getrecursionlimit()
         from probelog_client.purse import Purse
 
+        # eth_account raises it, and the MCP SDK parses text arguments as JSON. It is our process.
+        sys.setrecursionlimit(limit)
         pay = Purse(wallet_key, options.max_price, options.budget).pay
     server = create_server(oracle, pay)
     if options.port:

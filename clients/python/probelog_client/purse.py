@@ -1,6 +1,7 @@
 """Pays for scores, on the official x402 SDK, within a price cap and a budget."""
 
 import re
+from base64 import b64decode
 
 from eth_account import Account
 from x402 import x402Client
@@ -10,6 +11,7 @@ from x402.mechanisms.evm.signers import EthAccountSigner
 from x402.schemas import PaymentRequired, PaymentRequirements
 
 from probelog_client.errors import ProbelogError
+from probelog_client.nesting import shallow
 
 BASE = "eip155:8453"
 USDC = "0x833589fcd6edb6e08f4c7c32d4f71b54bda02913"
@@ -28,6 +30,7 @@ class Purse:
     async def pay(self, terms: str) -> str:
         """From a PAYMENT-REQUIRED header to a PAYMENT-SIGNATURE. What is signed counts as spent."""
         try:
+            shallow(b64decode(terms).decode())
             challenge = decode_payment_required_header(terms)
         except (ValueError, AttributeError):
             raise ProbelogError("Nothing was paid: the terms are malformed.") from None

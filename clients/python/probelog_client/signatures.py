@@ -11,6 +11,7 @@ from nacl.exceptions import CryptoError
 from nacl.signing import VerifyKey
 
 from probelog_client.errors import ProbelogError, Unverified
+from probelog_client.nesting import shallow
 
 _SPKI_PREFIX = bytes.fromhex("302a300506032b6570032100")  # RFC 8410, section 4
 
@@ -34,7 +35,7 @@ def verify_signed(answer: Mapping[str, Any], key: str) -> dict[str, Any]:
         for signature in (answer["signature"], *answer.get("cosignatures", [])[:1]):
             with suppress(CryptoError):
                 read_key(key).verify(payload, b64decode(signature, validate=True))
-                return msgspec.json.decode(payload, type=dict[str, Any])
+                return msgspec.json.decode(shallow(payload), type=dict[str, Any])
     except (LookupError, ValueError, TypeError, AttributeError, msgspec.DecodeError):
         pass
     raise Unverified(

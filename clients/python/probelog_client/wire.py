@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from probelog_client.answers import Quote
 from probelog_client.errors import PaymentDenied
+from probelog_client.nesting import TooDeep, shallow
 
 PAYMENT_HEADERS = ("payment-signature", "x-payment")
 
@@ -47,13 +48,20 @@ def offers_in(response: httpx.Response) -> list[Any]:
     """From both the header (v2) and the body (v1), since payers differ in which they read."""
     try:
         headers = response.headers.get_list("payment-required")
-        challenges = [json.loads(b64decode(header, validate=True)) for header in headers]
+        challenges = [_challenge(b64decode(header, validate=True)) for header in headers]
     except _MALFORMED:
         raise unreadable("its PAYMENT-REQUIRED header is not JSON in base64") from None
     with suppress(*_MALFORMED):
-        challenges.append(response.json())
+        challenges.append(_challenge(response.content))
     lists = [challenge.get("accepts") for challenge in challenges if isinstance(challenge, dict)]
     return [offer for accepts in lists if isinstance(accepts, list) for offer in accepts]
+
+
+def _challenge(data: bytes) -> Any:
+    try:
+        return json.loads(shallow(data))
+    except TooDeep as error:  # never skipped, since the payer would parse it next
+        raise unreadable(str(error)) from None
 
 
 def quotes_of(offer: object) -> list[Quote]:
@@ -78,7 +86,8 @@ def payer_of(payments: list[bytes]) -> str:
     payers: set[str] = set()
     with suppress(*_MALFORMED):
         for header in payments:
-            signed = msgspec.json.decode(b64decode(header, validate=True), type=_Payment).payload
+            text = shallow(b64decode(header, validate=True).decode())
+            signed = msgspec.json.decode(text, type=_Payment).payload
             fields = [*(signed.authorization or {}).items(), *(signed.permit2 or {}).items()]
             # Go's JSON reader takes a name in any letter case.
             named = [str(value).lower() for name, value in fields if name.lower() == "from"]

@@ -152,3 +152,18 @@ legal = { terms = "terms.md", privacy = "lost.md" }
         assert {"https://c.test", "/legal/privacy"} <= set(page.links)
         assert (len(page.all("h1")), len(page.all("img"))) == (1, 1)
         assert "cannot be read" in (await visit(client, "/legal/privacy", 503)).text
+
+
+async def test_a_browser_over_a_limit_gets_a_page_and_a_program_gets_json(tmp_path, clock):
+    settings = "[api]\nrate_limit_per_minute = 12\n"
+    async with new_deployment(tmp_path, settings, clock=clock) as own, api_client(own) as client:
+        large = Page(await client.post("/dispute", data={"reason": "x" * 70_000}, headers=BROWSER))
+        assert (large.status, "shorten the text" in large.text) == (413, True)
+        for _ in range(30):  # over the limit even if a new minute begins
+            await client.get("/api/nowhere")
+        page = Page(refused := await client.get("/faq", headers=BROWSER))
+        assert page.status == 429
+        assert f"Wait {refused.headers['retry-after']} seconds" in page.text
+        assert (await client.get(page.all("link")[0]["href"])).status_code == 200
+        for path, headers in (("/rankings", {}), ("/api/digests", BROWSER)):
+            assert (await client.get(path, headers=headers)).json()["error"] == "rate_limited"
