@@ -55,7 +55,11 @@ def bars(counts: Mapping[str, Mapping[str, int]], kinds: Sequence[str], href: Hr
 
 
 def line(
-    values: Mapping[str, float | None], unit: str, href: Href, top: float | None = None
+    values: Mapping[str, float | None],
+    unit: str,
+    href: Href,
+    top: float | None = None,
+    labels: Mapping[str, str] | None = None,
 ) -> Chart:
     """From zero. A day with no value leaves a gap."""
     top = top or _round_up(max(filter(None, values.values()), default=1))
@@ -64,7 +68,7 @@ def line(
         if value is None
         else Column(
             left=100 * index / len(values),
-            label=f"{day}: {_plain(value)}{unit}",
+            label=f"{day}: {labels[day] if labels else _plain(value) + unit}",
             href=href(day),
             point=100 - 100 * value / top,
         )
@@ -77,7 +81,8 @@ def line(
 def _round_up(value: float) -> float:
     """To a number whose half is round too."""
     magnitude = 10.0 ** floor(log10(value))
-    return next(step * magnitude for step in (1, 2, 4, 6, 8, 10) if step * magnitude >= value)
+    steps = (1, 2, 3, 4, 5, 6, 8, 10) if value > 10 else (1, 2, 4, 6, 8, 10)
+    return next(step * magnitude for step in steps if step * magnitude >= value)
 
 
 def _ticks(top: float) -> tuple[str, str, str]:

@@ -79,7 +79,12 @@ async def purchase_list(
             " ORDER BY seq DESC LIMIT ?",
             (int(before or view.size), network, *names, PAGE_SIZE + 1),
         )
-    return await _page(context, await context.ledger.pick_raw([seq for (seq,) in rows]))
+    return await entries_at(context, [seq for (seq,) in rows])
+
+
+async def entries_at(context: Context, seqs: list[int]) -> EntryList:
+    """One more than a page shows that there is another."""
+    return await _page(context, await context.ledger.pick_raw(seqs))
 
 
 async def _page(

@@ -17,6 +17,7 @@ from api.settings import ApiSettings
 from ledger.days import MINUTE_MS
 from ledger.events.base import EndpointEvent
 from ledger.events.core import LedgerCreated
+from projections.answers.coverage import DayCoverage, coverage_by_day
 from projections.answers.state import ObservatoryState, observatory_state
 from projections.rules import DISCLAIMER
 from projections.store.view import View
@@ -47,6 +48,7 @@ class Site:
         self.settings, self.folder, self._public_url = settings, folder, api.public_url
         self.assets = {f.name: f.read_bytes() for f in (files(__package__) / "static").iterdir()}
         self._counted: tuple[int, ObservatoryState] | None = None
+        self._covered: tuple[int, dict[str, DayCoverage]] | None = None
         self._counting = asyncio.Lock()
         self._templates = Environment(
             loader=PackageLoader(__package__),
@@ -93,3 +95,12 @@ class Site:
             if state.endpoints.tracked >= LARGE_CATALOG:
                 self._counted = view.as_of, state
             return state
+
+    async def coverage(self, view: View) -> dict[str, DayCoverage]:
+        async with self._counting:
+            if self._covered and abs(view.as_of - self._covered[0]) < RECOUNT_MS:
+                return self._covered[1]
+            days = await coverage_by_day(view)
+            if max(day.listed for day in days.values()) >= LARGE_CATALOG:
+                self._covered = view.as_of, days
+            return days

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from api.pages.formats import span
-from projections.rules import decision, l0, quality
+from projections.rules import decision, l0, l1, quality
 
 
 class Said(NamedTuple):
@@ -186,6 +186,7 @@ WALLET_FLAGS = {
 
 PROBES = "endpoint.probed"
 PURCHASES = "payment.authorized"
+COUNTED_OUTCOMES = ",".join(sorted(l1.COUNTED))
 CHANGES_OF_LISTING = ("endpoint.listed", "endpoint.relisted", "endpoint.delisted")
 OPERATOR_ACTS = (
     "override.added",

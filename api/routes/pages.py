@@ -2,15 +2,22 @@
 
 from litestar import Router
 
-from api.pages.routes import counterparties, endpoints, forms, ledger, overview, records, reference
+from api.pages.routes import (
+    counterparties,
+    endpoints,
+    evidence,
+    forms,
+    ledger,
+    overview,
+    records,
+    reference,
+)
+
+_MODULES = (overview, endpoints, evidence, ledger, counterparties, records, forms, reference)
 
 ROUTER = Router(
     "/",
-    route_handlers=[
-        handler
-        for module in (overview, endpoints, ledger, counterparties, records, forms, reference)
-        for handler in module.HANDLERS
-    ],
+    route_handlers=[handler for module in _MODULES for handler in module.HANDLERS],
     include_in_schema=False,
     opt={"page": True},
 )

@@ -1,7 +1,7 @@
 """Figures by UTC day, for charts: of one endpoint, and of the whole ledger."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ledger.days import DAY_MS, HOUR_MS, day_end, day_of, day_start
@@ -20,6 +20,7 @@ from projections.rules.rounding import points
 from projections.store.view import View
 
 DAYS = 30
+MAX_HISTORY_ENTRIES = 4000
 
 
 def last_days(as_of: int, count: int = DAYS) -> list[str]:
@@ -51,6 +52,15 @@ def endpoint_days(entries: Sequence[Entry], as_of: int, *, whole: bool) -> dict[
         composite = points(state.quality(end - 1).composite_tenths) if known else None
         days[day] = _day(probes, retracted, composite)
     return days
+
+
+def purchases_before(entries: Iterable[Entry], end: int) -> Endpoint:
+    """From an endpoint's entries, oldest first: its purchases as they stood just before `end`."""
+    state = Endpoint("", 0)
+    for entry in entries:
+        if entry.at < end and isinstance(entry.event, PurchaseEvent | EvidenceRetracted):
+            state = ENDPOINTS.apply(state, entry, "") or state
+    return state
 
 
 def _day(

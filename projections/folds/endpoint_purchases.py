@@ -20,6 +20,7 @@ _NONCE_CHARS_KEPT = 16  # 64 random bits tell one endpoint's purchases apart
 class Grade(Value, frozen=True, array_like=True):
     """The decision in force just before a purchase. It outlives the purchase's other details."""
 
+    seq: int
     nonce_end: str
     at: int
     recommendation: Recommendation

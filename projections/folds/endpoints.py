@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from msgspec import json
 from msgspec.structs import replace
 
+from ledger.days import DAY_MS
 from ledger.entries import Entry
 from ledger.events.base import EndpointEvent, Value
 from ledger.events.catalog import EndpointDelisted, EndpointMissed, Listing, ListingEvent, Offer
@@ -11,6 +13,7 @@ from ledger.events.payments import PaymentAuthorized, PurchaseEvent
 from ledger.events.probes import EndpointProbed
 from ledger.events.retractions import EvidenceRetracted
 from projections.folds.base import NEVER, Columns, Fold
+from projections.folds.day_runs import Runs, from_now
 from projections.folds.endpoint_purchases import (
     Grade,
     grades_needed,
@@ -52,6 +55,8 @@ class Endpoint(Value, frozen=True, array_like=True):
     live_offers: tuple[Offer, ...] = ()  # of the newest challenge that passed
     purchases: tuple[Purchase, ...] = ()  # oldest first; the window's, and a few before it
     grades: tuple[Grade, ...] = ()
+    listed_on: Runs = ()
+    covered_on: Runs = ()  # it had samples in the window
 
     @property
     def listed(self) -> bool:
@@ -123,14 +128,16 @@ def _apply(endpoint: Endpoint | None, entry: Entry, _: str) -> Endpoint | None:
         case ListingEvent():
             others = [s for s in endpoint.sources if s.source != event.source]
             sourced = Sourced(event.source, entry.seq, event.listing, event.raw, event.calls_30d)
-            return replace(endpoint, sources=(*others, sourced), delisted_at=None)
+            days = from_now(endpoint.listed_on, entry.at // DAY_MS, None)
+            return replace(endpoint, sources=(*others, sourced), delisted_at=None, listed_on=days)
         case EndpointMissed():
             sources = [
                 missed(s, event) if s.source == event.source else s for s in endpoint.sources
             ]
             return replace(endpoint, sources=tuple(sources))
         case EndpointDelisted():
-            return replace(endpoint, delisted_at=event.observed_at)
+            days = from_now(endpoint.listed_on, entry.at // DAY_MS, 0)
+            return replace(endpoint, delisted_at=event.observed_at, listed_on=days)
         case PaymentAuthorized():
             return _authorized(endpoint, authorized(entry, event), entry.at)
         case PurchaseEvent():
@@ -164,8 +171,12 @@ def _probed(endpoint: Endpoint, entry: Entry, event: EndpointProbed) -> Endpoint
     if len(probes) > 1 and probes[-2].at > at:
         probes.sort(key=lambda p: p.at)
     swept = event.samples and l0.reason not in BLIND_REASONS
+    covered_on, until = endpoint.covered_on, (at + live.WINDOW_MS) // DAY_MS
+    if (latencies or failures) and not (covered_on and covered_on[-1] >= until):  # once a day
+        covered_on = from_now(covered_on, entry.at // DAY_MS, until)
     return replace(
         endpoint,
+        covered_on=covered_on,
         probes=_still_needed(probes, entry.at),
         swept_at=max(at, endpoint.swept_at or 0) if swept else endpoint.swept_at,
         live_offers=l0.offers
@@ -189,7 +200,7 @@ def _authorized(endpoint: Endpoint, purchase: Purchase, now: int) -> Endpoint:
         return endpoint
     quote = Quote(purchase.pay_to, int(purchase.amount), purchase.network, purchase.asset)
     decision = decide(endpoint.probes, endpoint.purchases, quote, now)
-    grade = Grade(nonce_end(purchase.nonce), purchase.at, decision.recommendation)
+    grade = Grade(purchase.seq, nonce_end(purchase.nonce), purchase.at, decision.recommendation)
     return replace(
         endpoint,
         purchases=purchases_needed((*endpoint.purchases, purchase), now),
@@ -212,8 +223,11 @@ def _advanced(endpoint: Endpoint, entry: Entry, nonce: str) -> Endpoint:
 
 def _retracted(endpoint: Endpoint, entry: Entry, event: EvidenceRetracted) -> Endpoint:
     last_pass = next((p for p in reversed(endpoint.probes) if p.verdict == "pass"), None)
+    left = [p.at for p in endpoint.sampled(entry.at) if p.seq not in event.probes]
+    until = (left[-1] + live.WINDOW_MS) // DAY_MS if left else 0
     return replace(
         endpoint,
+        covered_on=from_now(endpoint.covered_on, entry.at // DAY_MS, until),
         probes=tuple(p for p in endpoint.probes if p.seq not in event.probes),
         live_offers=() if last_pass and last_pass.seq in event.probes else endpoint.live_offers,
         purchases=tuple(advanced(p, entry) for p in endpoint.purchases),
@@ -240,6 +254,7 @@ class EndpointColumns(Columns, frozen=True):
     failed_by: str | None  # the vantage of the newest probe, if that failed or was blind
     reached_by: str | None
     covered: int  # has samples in the window
+    days: str  # JSON: `listed_on` and `covered_on`, which most endpoints share
     bought: int  # we have signed a payment to it
     has_counted: int
     tier: str
@@ -278,6 +293,7 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         failed_by=_failed_by(endpoint.probes[-1]) if endpoint.probes else None,
         reached_by=l0.reached_by,
         covered=int(score is not None),
+        days=json.encode((endpoint.listed_on, endpoint.covered_on)).decode(),
         bought=int(bool(endpoint.purchases)),
         has_counted=int(endpoint.has_counted),
         tier=scores.tier,
@@ -307,7 +323,7 @@ def _ranking(score: live.Liveness, url: str) -> str:
 
 ENDPOINTS = Fold(
     name="endpoints",
-    version=2,
+    version=3,
     state=Endpoint,
     events=(EndpointEvent,),
     keys=_keys,

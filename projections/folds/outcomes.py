@@ -40,6 +40,7 @@ class Followed(Value, frozen=True, array_like=True):
     reports: tuple[Report, ...] = ()
     detected: OutcomeType | None = None
     for_benchmark: bool = False
+    detected_seq: int | None = None
 
     def outcome_by(self, seen: Aftermath, now: int) -> OutcomeType | None:
         return detect(self.owner, self.reputation, seen, watch_over=now >= self.at + WATCH_MS)
@@ -69,7 +70,7 @@ def _apply(followed: Followed | None, entry: Entry, _: str) -> Followed | None:
             report = Report(entry.seq, event.reporter, event.outcome)
             return replace(followed, reports=(*followed.reports, report))
         case OutcomeDetected() if followed and followed.detected is None:
-            return replace(followed, detected=event.outcome)
+            return replace(followed, detected=event.outcome, detected_seq=entry.seq)
         case AddressBenchmarked(caused=True) if followed:
             return replace(followed, for_benchmark=True)
     return followed
@@ -107,7 +108,7 @@ def _derive(followed: Followed, as_of: int) -> FollowedColumns:
 
 OUTCOMES = Fold(
     name="outcomes",
-    version=1,
+    version=2,
     state=Followed,
     events=(VerdictIssued, OutcomeReported, OutcomeDetected, AddressBenchmarked),
     keys=_keys,
@@ -119,6 +120,7 @@ OUTCOMES = Fold(
 
 
 class Labelled(Value, frozen=True, array_like=True):
+    seq: int
     label: Label
     category: str
     verdict: int | None = None  # of its latest run
@@ -133,10 +135,11 @@ def _labelled(before: Labelled | None, entry: Entry, _: str) -> Labelled | None:
     match event := entry.event:
         case AddressLabelled():
             verdict = before.verdict if before else None
-            return Labelled(event.label, event.category, verdict) if event.label else None
+            label = event.label
+            return Labelled(entry.seq, label, event.category, verdict) if label else None
         case AddressBenchmarked() if before:
             return replace(before, verdict=event.verdict)
     return before
 
 
-LABELS = Fold("labels", 1, Labelled, (AddressLabelled, AddressBenchmarked), _addresses, _labelled)
+LABELS = Fold("labels", 2, Labelled, (AddressLabelled, AddressBenchmarked), _addresses, _labelled)

@@ -57,6 +57,17 @@ visit("a search leads to a purchase, whose proof is verified until it is tampere
   }
 });
 
+visit("a figure opens exactly its entries, and each of them its proof", {}, async (page) => {
+  await page.goto(pages["endpoint-good"]);
+  const figure = page.getByRole("link", { name: /^[0-9]+ of [0-9]+$/ });
+  const attempts = Number((await figure.textContent()).split(" of ")[1]);
+  await figure.click();
+  await sees(page, `${attempts} entries.`);
+  assert.equal(await page.locator("tbody tr").count(), attempts);
+  await page.locator("tbody .seq").first().click();
+  await sees(page, "Verified in your browser.");
+});
+
 visit("the first and the newest entry are verified too", {}, async (page) => {
   await page.goto("/ledger/0");
   await sees(page, "Verified in your browser.");

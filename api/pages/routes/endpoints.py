@@ -21,7 +21,7 @@ from ledger.entries import decode_entry
 from ledger.events.payments import PaymentRefused
 from ledger.events.probes import L0Verdict
 from ledger.text import clean
-from projections.answers.daily import EndpointDay, endpoint_days
+from projections.answers.daily import MAX_HISTORY_ENTRIES, EndpointDay, endpoint_days
 from projections.answers.decisions import decision_for
 from projections.answers.directory import MAX_COUNTED, Listed, Order, Selection, browse
 from projections.answers.endpoints import endpoint_answer
@@ -34,7 +34,6 @@ from projections.rules.decision import Quote
 from projections.rules.networks import normalise_network
 from projections.rules.urls import MAX_URL_CHARS
 
-MAX_HISTORY_ENTRIES = 4000
 PURCHASES_SHOWN = 20
 
 After = Annotated[str | None, QueryParameter(max_length=2 * MAX_URL_CHARS)]
@@ -133,6 +132,7 @@ async def endpoint(
         "endpoint.html",
         stamp=answer,
         endpoint=answer,
+        state=state,
         decision=decision,
         scores=scores,
         rules=quality,
@@ -161,7 +161,7 @@ def _charts(key: str, days: dict[str, EndpointDay]) -> dict[str, charts.Chart]:
         "score": charts.line(
             {day: d.composite for day, d in days.items()},
             "",
-            lambda day: link("/ledger", endpoint=key, day=day),
+            lambda day: link(f"/observatory/e/{key}/counted", day=day),
             top=100,
         ),
     }

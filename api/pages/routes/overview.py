@@ -11,12 +11,13 @@ from api.caching import BRIEFLY
 from api.context import Context, Injected
 from api.errors import AnyRequest, invalid_request, not_found
 from api.pages import charts
-from api.pages.formats import link
+from api.pages.formats import link, percent
 from api.pages.site import Page, Site
 from api.pages.wording import CHANGES_OF_LISTING, PROBES, PURCHASES
 from ledger.days import day_of
 from ledger.entries import decode_entry
 from ledger.text import clean
+from projections.answers.coverage import DayCoverage
 from projections.answers.daily import Activity, activity
 from projections.answers.directory import Selection, browse
 from projections.answers.lookup import find_endpoint
@@ -103,19 +104,19 @@ async def _place_of(view: View, typed: str) -> str:
 async def by_chain(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
     async with context.projections.view() as view:
         state, days = await site.state(view), await activity(view)
-    return site.page(request, "state.html", stamp=state, state=state, charts=_charts(days))
+        drawn = _charts(days, await site.coverage(view))
+    return site.page(request, "state.html", stamp=state, state=state, charts=drawn)
 
 
 @get("/analytics", cache_control=BRIEFLY)
 async def analytics(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
     async with context.projections.view() as view:
         state, days = await site.state(view), await activity(view)
-    return site.page(
-        request, "analytics.html", stamp=state, state=state, days=days, charts=_charts(days)
-    )
+        drawn = _charts(days, await site.coverage(view))
+    return site.page(request, "analytics.html", stamp=state, state=state, days=days, charts=drawn)
 
 
-def _charts(days: Activity) -> dict[str, charts.Chart]:
+def _charts(days: Activity, coverage: dict[str, DayCoverage]) -> dict[str, charts.Chart]:
     def entries_of(*types: str) -> charts.Href:
         return lambda day: link("/ledger", type=",".join(types), day=day)
 
@@ -124,7 +125,18 @@ def _charts(days: Activity) -> dict[str, charts.Chart]:
         day: {name.partition(".")[2]: types.get(name, 0) for name in CHANGES_OF_LISTING}
         for day, types in sealed
     }
+    shares = {day: c.sampled / c.listed if c.listed else None for day, c in coverage.items()}
     return {
+        "coverage": charts.line(
+            {day: share and 100 * share for day, share in shares.items()},
+            "%",
+            entries_of(PROBES),
+            top=100,
+            labels={
+                day: f"{percent(shares[day])}, {c.sampled:,} of {c.listed:,} listed"
+                for day, c in coverage.items()
+            },
+        ),
         "probes": charts.bars(
             days.probes, ("pass", "fail", "unverified", "blind"), entries_of(PROBES)
         ),

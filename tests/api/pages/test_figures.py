@@ -35,7 +35,7 @@ async def listed_by(client, path="/observatory", **params):
     """Endpoint pages, in the order of the list and through all its pages."""
     found, page = [], await visit(client, path, **params)
     while True:
-        found += [link for link in page.links if link.startswith("/observatory/e/")]
+        found += [link for link in page.links if re.fullmatch(r"/observatory/e/\w+", link)]
         if not page.next:
             return found
         page = await visit(client, page.next)

@@ -1,0 +1,131 @@
+"""Exactly the entries that a published figure was computed from."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from projections.answers.benchmark import caught_by_list_alone, latest_run
+from projections.answers.decisions import grade_tallies
+from projections.folds.base import seq_key
+from projections.folds.endpoints import ENDPOINTS, Endpoint
+from projections.folds.outcomes import OUTCOMES, Followed
+from projections.rules.decision import GRADING_WINDOW_MS
+from projections.rules.l1 import Purchase
+from projections.rules.l2 import conformed
+from projections.rules.quality import TREND_WINDOW_MS, WINDOW_MS, within
+from projections.store.view import View
+
+Result = Literal["any", "resolved", "good", "bad"]
+BenchmarkPart = Literal["bad", "good", "listed", "labelled", "unscored"]
+
+_RESULTS: dict[Result, tuple[bool | None, ...]] = {
+    "any": (True, False, None),
+    "resolved": (True, False),
+    "good": (True,),
+    "bad": (False,),
+}
+_STATES_PER_READ = 100
+
+
+class Evidence(NamedTuple):
+    total: int
+    seqs: list[int]  # one page, newest first
+
+
+class Paging(NamedTuple):
+    before: int
+    limit: int
+
+    def of(self, seqs: Iterable[int | None]) -> Evidence:
+        found = sorted((seq for seq in seqs if seq is not None), reverse=True)
+        return Evidence(len(found), [seq for seq in found if seq < self.before][: self.limit])
+
+
+def _evaluation(purchase: Purchase, has_a_say: bool) -> int | None:
+    return purchase.evaluation.seq if purchase.evaluation and has_a_say else None
+
+
+# From a counted purchase to its entry behind a figure, if it has one.
+OF_COUNTED: dict[str, Callable[[Purchase], int | None]] = {
+    "counted": lambda p: p.seq,
+    "settled": lambda p: p.fate.seq if p.fate and p.settled else None,
+    "paid-latency": lambda p: (
+        p.reply.seq
+        if p.reply and p.reply.latency_us is not None and p.outcome == "delivered"
+        else None
+    ),
+    "schema": lambda p: _evaluation(p, conformed(p) is not None),
+    "reference": lambda p: _evaluation(p, getattr(p.evaluation, "truth_ppm", None) is not None),
+    "opinion": lambda p: _evaluation(p, getattr(p.evaluation, "opinion_ppm", None) is not None),
+}
+
+
+def behind_endpoint(
+    endpoint: Endpoint, figure: str, as_of: int, vantage: str | None, outcome: str | None
+) -> Sequence[int | None]:
+    if figure in ("samples", "latency"):
+        probes = [p for p in endpoint.sampled(as_of) if vantage in (None, p.vantage)]
+        return [p.seq for p in probes if p.latencies_us or figure == "samples"]
+    if figure == "uncounted":
+        return [p.seq for p in within(endpoint.purchases, WINDOW_MS, as_of) if not p.counted]
+    counted = [p for p in endpoint.quality(as_of).counted if outcome in (None, p.outcome)]
+    if figure == "trend":
+        return [p.seq for p in within(counted, TREND_WINDOW_MS, as_of)]
+    return [OF_COUNTED[figure](p) for p in counted]
+
+
+async def behind_decisions(view: View, said: str, result: Result) -> list[int]:
+    """The authorizations of the purchases that graded them."""
+    wanted, start, seqs = _RESULTS[result], view.as_of - GRADING_WINDOW_MS, []
+    keys = [
+        key
+        for key, tally in (await grade_tallies(view)).items()
+        if any(row[0] == said and row[1] in wanted for row in msgspec.json.decode(tally))
+    ]
+    for at in range(0, len(keys), _STATES_PER_READ):
+        endpoints = await view.get_many(ENDPOINTS, keys[at : at + _STATES_PER_READ])
+        seqs += [
+            grade.seq
+            for endpoint in endpoints.values()
+            for grade in endpoint.grades
+            if grade.at > start and grade.recommendation == said and grade.delivered in wanted
+        ]
+    return seqs
+
+
+async def behind_verdicts(
+    view: View, said: str, result: Result, paging: Paging, *, detected_only: bool
+) -> Evidence:
+    """`said` is a recommendation, or `degraded`."""
+    column = "detected" if detected_only else "resolution"
+    tests, params = ["counted = 1 AND degraded = 1"], []
+    if said != "degraded":
+        tests, params = ["counted = 1 AND degraded = 0 AND recommendation = ?"], [said]
+    if result == "resolved":
+        tests.append(f"{column} IN ('good', 'bad')")
+    elif result != "any":
+        tests, params = [*tests, f"{column} = ?"], [*params, result]
+    rows = f"FROM {view.table(OUTCOMES)} WHERE {' AND '.join(tests)}"
+    [(total,)] = await view.select(f"SELECT COUNT(*) {rows}", params)
+    keys = await view.select(
+        f"SELECT key {rows} AND key < ? ORDER BY key DESC LIMIT ?",
+        (*params, seq_key(paging.before), paging.limit),
+    )
+    return Evidence(total, [int(key) for (key,) in keys])
+
+
+async def behind_benchmark(view: View, part: BenchmarkPart) -> list[int]:
+    """Verdicts or, for `labelled` and `unscored`, labels."""
+    run = await latest_run(view)
+    if part in ("labelled", "unscored"):
+        return [one.seq for one, v in run if part == "labelled" or not v or v.degraded]
+    label = "good" if part == "good" else "bad"
+    read = [v for one, v in run if v and not v.degraded and one.label == label]
+    return [v.seq for v in read if part != "listed" or caught_by_list_alone(v)]
+
+
+async def what_followed(view: View, seqs: Iterable[int]) -> dict[int, Followed]:
+    """For those of these entries that are verdicts."""
+    found = await view.get_many(OUTCOMES, [seq_key(seq) for seq in seqs])
+    return {followed.seq: followed for followed in found.values()}
