@@ -13,10 +13,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
+from msgspec.structs import replace
+from nacl.signing import SigningKey
+
 from anchoring.exporting import export_log
+from ledger.batches import sign_batch
+from ledger.entries import decode_entry
 from ledger.events.core import FORMAT
+from ledger.events.probes import EndpointProbed
+from ledger.scorecards import public_key_of
 from probelog.demo.actors import command
 from probelog.demo.simulation import simulated
+from probelog.fleet import enrol_vantage, revoke_vantage
 from probelog.logs import configure_logs
 from tests.api.clients import api_client
 
@@ -29,7 +37,18 @@ ROUTES = (
     "/api/v1/accuracy",
     "/api/v1/corrections",
     "/api/digests",
+    "/api/v1/vantages",
 )
+
+
+async def add_a_batch(live):
+    """The demo has one host, so a vantage repeats its last probe."""
+    ledger, key = live.ledger, SigningKey.generate()
+    await enrol_vantage(live, "east", public_key_of(key))
+    [(_, raw)] = await ledger.read_raw(types=[EndpointProbed.type_name()], limit=1, newest=True)
+    probe = replace(decode_entry(raw).event, vantage="east", observed_at=ledger.clock())
+    await ledger.append(sign_batch(ledger.created.origin, "east", [probe], key), probe)
+    await revoke_vantage(live, "east", "Retired.")
 
 
 async def record(top):
@@ -38,6 +57,7 @@ async def record(top):
         for purpose in ("log", "scorecard"):
             await command(live, "signing-keys", "rotate", purpose)
         await command(live, "signing-keys", "retire", "log")
+        await add_a_batch(live)
         await live.projections.catch_up(max_age_ms=1)
         async with live.projections.view() as view:
             at = view.as_of

@@ -38,6 +38,7 @@ async def test_the_export_audits_and_its_scorecards_are_reproduced(stored, tmp_p
     report = await audit_log(tmp_path / "log", options)
     assert (report.ok, report.counts["passed"]) == (True, 5), report.text
     assert report["replay"].counts["scorecards"] == len(stored["answers"]["/rankings"]["data"]) + 1
+    assert report["replay"].counts["vantage_batches"] == 1
 
 
 @pytest.mark.parametrize("rebuilt", [False, True], ids=["as stored", "rebuilt"])
