@@ -20,3 +20,10 @@ def from_now(runs: Runs, today: int, until: int | None) -> Runs:
     past = runs[old : bisect_right(runs, today - 1)]
     was, so = len(past) % 2 == 1, until is None or until > today
     return (*past, *[today] * (was != so), *([until] if so and until else ()))
+
+
+def at_least_until(runs: Runs, today: int, until: int) -> Runs:
+    """For runs that all have an end. It is called for each probe, and most only move that end."""
+    if runs and runs[-1] >= today:
+        return runs if runs[-1] >= until else (*runs[:-1], until)
+    return from_now(runs, today, until)

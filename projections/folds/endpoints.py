@@ -13,7 +13,7 @@ from ledger.events.payments import PaymentAuthorized, PurchaseEvent
 from ledger.events.probes import EndpointProbed
 from ledger.events.retractions import EvidenceRetracted
 from projections.folds.base import NEVER, Columns, Fold
-from projections.folds.day_runs import Runs, from_now
+from projections.folds.day_runs import Runs, at_least_until, from_now
 from projections.folds.endpoint_purchases import (
     Grade,
     grades_needed,
@@ -171,9 +171,9 @@ def _probed(endpoint: Endpoint, entry: Entry, event: EndpointProbed) -> Endpoint
     if len(probes) > 1 and probes[-2].at > at:
         probes.sort(key=lambda p: p.at)
     swept = event.samples and l0.reason not in BLIND_REASONS
-    covered_on, until = endpoint.covered_on, (at + live.WINDOW_MS) // DAY_MS
-    if (latencies or failures) and not (covered_on and covered_on[-1] >= until):  # once a day
-        covered_on = from_now(covered_on, entry.at // DAY_MS, until)
+    covered_on = endpoint.covered_on
+    if latencies or failures:
+        covered_on = at_least_until(covered_on, entry.at // DAY_MS, (at + live.WINDOW_MS) // DAY_MS)
     return replace(
         endpoint,
         covered_on=covered_on,

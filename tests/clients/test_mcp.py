@@ -73,7 +73,7 @@ async def test_a_real_client_lists_and_calls_every_tool(scene, connect):
     }
     async with connect(env) as client:
         tools = (await client.list_tools()).tools
-        assert "too long" in await call(client, "check_service", url=gold, pay_to="[" * 500_000)
+        assert "integer" in await call(client, "top_services", limit="[" * 500_000)
         got = {name: await call(client, name, **arguments) for name, arguments in calls.items()}
     assert [tool.name for tool in tools if tool.description] == list(calls)
     assert [tool.name for tool in tools if not tool.annotations.read_only_hint] == ["get_score"]

@@ -53,6 +53,9 @@ async def legal(request: AnyRequest, site: Injected[Site], name: FromPath[str]) 
     except (OSError, UnicodeDecodeError) as error:
         log.error("legal_page.unreadable", name=name, reason=str(error), fix="Save it as UTF-8.")
         raise ApiError(503, "unavailable", "This page's file cannot be read as UTF-8.") from None
+    if not text.strip():
+        raise ApiError(503, "unavailable", "This page's file is empty.")
+    text = text.replace("\xa0", " ")  # pasted after a # or a dash, it would undo the markup
     body = _Markdown("js-default").disable("image").render(text)  # that preset escapes HTML
     return site.page(request, "legal.html", name=name, body=Markup(body))
 

@@ -52,7 +52,7 @@ def _serve(options: argparse.Namespace) -> None:
         limit = sys.getrecursionlimit()
         from probelog_client.purse import Purse
 
-        # eth_account raises it, and the MCP SDK parses text arguments as JSON. It is our process.
+        # eth_account raises it, and the MCP SDK tries arguments as JSON. It is our process.
         sys.setrecursionlimit(limit)
         pay = Purse(wallet_key, options.max_price, options.budget).pay
     server = create_server(oracle, pay)

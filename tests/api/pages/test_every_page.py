@@ -142,7 +142,7 @@ citation_terms = "CC BY 4.0"
 legal = { terms = "terms.md", privacy = "lost.md" }
 """
     terms = (
-        "\ufeff# Terms\r\n<marquee> [a](javascript:x) [b](//b.test) [c](https://c.test) ![d](/d)"
+        "\ufeff#\xa0Terms\r\n<marquee> [a](javascript:x) [b](//b.test) [c](https://c.test) ![d](/d)"
     )
     (tmp_path / "terms.md").write_text(terms, "utf-8")
     async with new_deployment(tmp_path, settings) as deployment, api_client(deployment) as client:
@@ -152,6 +152,8 @@ legal = { terms = "terms.md", privacy = "lost.md" }
         assert {"https://c.test", "/legal/privacy"} <= set(page.links)
         assert (len(page.all("h1")), len(page.all("img"))) == (1, 1)
         assert "cannot be read" in (await visit(client, "/legal/privacy", 503)).text
+        (tmp_path / "lost.md").write_text("\n")
+        assert "is empty" in (await visit(client, "/legal/privacy", 503)).text
 
 
 async def test_a_browser_over_a_limit_gets_a_page_and_a_program_gets_json(tmp_path, clock):
