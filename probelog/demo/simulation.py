@@ -60,6 +60,7 @@ async def simulated(
                 await reconcile_payments(deployment)
                 await probe_due(deployment)
                 await story.after_buying(day)
+        await sync_catalogs(deployment)  # or the service would begin with its sync overdue
         await _anchor(deployment, stage)
         yield deployment, stage
 
