@@ -179,8 +179,8 @@ class _Run:
                     await asyncio.wait_for(self._none_waiting.wait(), REPLAN_S)
                 return
             under_way = set(self._unrecorded)  # as of before the read, which may miss a commit
-            await self._refresh()
             found = await self.find_more(controls.online) if self.find_more else []
+            await self._refresh()  # afterwards, so that no exclusion is older than what was found
             wanted = [one for one in found if one.key not in under_way]
 
     def _enqueue(self, wanted: list[Wanted]) -> list[str]:

@@ -90,7 +90,8 @@ async def _pay(stage, payer, route):
     route["payment"]["payload"]["signature"] = signature.to_0x_hex()
     headers = {route["payment_header"]: base64.b64encode(json.dumps(route["payment"]).encode())}
     http = httpx.AsyncClient(transport=stage.world.transport, timeout=60)
-    (await http.get(route["request"]["url"], headers=headers)).raise_for_status()
+    # The router may choose the flaky seller, which takes the money even when it fails.
+    await http.get(route["request"]["url"], headers=headers)
 
 
 def add_examples(document, by_name, by_path, bodies):
