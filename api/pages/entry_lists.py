@@ -45,16 +45,12 @@ async def entry_list(
         start = await ledger.size_before(day_start(day.isoformat()))
         end = min(end, await ledger.size_before(day_end(day.isoformat())))
     if endpoint:
+        limit = MAX_ENTRIES_SIFTED if names else PAGE_SIZE + 1
         async with context.projections.view() as view:
             if not (state := await view.get(ENDPOINTS, endpoint)):
                 raise not_found("No endpoint has this id. Search for it by its URL.")
             seqs = await view.history(
-                ENDPOINTS,
-                endpoint,
-                after=start - 1,
-                before=end,
-                limit=MAX_ENTRIES_SIFTED,
-                newest=True,
+                ENDPOINTS, endpoint, after=start - 1, before=end, limit=limit, newest=True
             )
         url, found = state.url, await ledger.pick_raw(seqs)
         found = [raw for raw in found if not names or decode_envelope(raw).event.type in names]
@@ -73,8 +69,9 @@ async def purchase_list(
     if not set(names) <= OUTCOMES.keys():
         raise invalid_request(f"outcome: give some of {', '.join(OUTCOMES)}.")
     async with context.projections.view() as view:
+        # With "+ 0" it walks back through each outcome, and does not sort the whole window.
         rows = await view.select(
-            f"SELECT seq FROM {view.table(PURCHASES)} WHERE recent = 1 AND seq < ?"
+            f"SELECT seq FROM {view.table(PURCHASES)} WHERE recent + 0 = 1 AND seq < ?"
             f" AND network = COALESCE(?, network) AND outcome IN ({marks(len(names))})"
             " ORDER BY seq DESC LIMIT ?",
             (int(before or view.size), network, *names, PAGE_SIZE + 1),

@@ -7,15 +7,16 @@ from typing import NamedTuple
 from ledger.days import DAY_MS, HOUR_MS, day_end, day_of, day_start
 from ledger.entries import Entry
 from ledger.events.catalog import Offer
-from ledger.events.payments import PurchaseEvent
+from ledger.events.payments import PaymentAuthorized, PurchaseEvent
 from ledger.events.probes import EndpointProbed
 from ledger.events.retractions import EvidenceRetracted
 from projections.folds.digests import DIGESTS
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.probe_hours import PROBE_HOURS, hour_key
-from projections.folds.purchases import PURCHASES
+from projections.folds.purchases import PURCHASES, advanced, authorized
+from projections.rules.l1 import Purchase
 from projections.rules.liveness import ALIVE_STATUSES, percentile_ms
-from projections.rules.quality import WINDOW_MS
+from projections.rules.quality import WINDOW_MS, composite_at
 from projections.rules.rounding import points
 from projections.store.view import View
 
@@ -39,17 +40,18 @@ def endpoint_days(entries: Sequence[Entry], as_of: int, *, whole: bool) -> dict[
     """From an endpoint's latest entries, oldest first. `whole` says that none came before them."""
     retractions = [e.event for e in entries if isinstance(e.event, EvidenceRetracted)]
     retracted = {seq for event in retractions for seq in event.probes}
-    left, state, days = deque(entries), Endpoint("", 0), {}
+    left, days = deque(entries), {}
+    purchases: dict[str, Purchase] = {}  # by nonce, oldest first
     for day in last_days(as_of):
         probes, end = {}, min(day_end(day), as_of + 1)
         while left and left[0].at < end:
             entry = left.popleft()
             if isinstance(entry.event, PurchaseEvent | EvidenceRetracted):
-                state = ENDPOINTS.apply(state, entry, "") or state
+                _advance(purchases, entry)
             elif isinstance(entry.event, EndpointProbed) and entry.at >= day_start(day):
                 probes[entry.seq] = entry.event
         known = whole or entries[0].at < end - WINDOW_MS
-        composite = points(state.quality(end - 1).composite_tenths) if known else None
+        composite = points(composite_at([*purchases.values()], end - 1)) if known else None
         days[day] = _day(probes, retracted, composite)
     return days
 
@@ -61,6 +63,14 @@ def purchases_before(entries: Iterable[Entry], end: int) -> Endpoint:
         if entry.at < end and isinstance(entry.event, PurchaseEvent | EvidenceRetracted):
             state = ENDPOINTS.apply(state, entry, "") or state
     return state
+
+
+def _advance(purchases: dict[str, Purchase], entry: Entry) -> None:
+    for nonce in PURCHASES.keys(entry):
+        if nonce in purchases:
+            purchases[nonce] = advanced(purchases[nonce], entry)
+        elif isinstance(entry.event, PaymentAuthorized):
+            purchases[nonce] = authorized(entry, entry.event)
 
 
 def _day(

@@ -124,5 +124,5 @@ PURCHASES = Fold(
     apply=_apply,
     columns=PurchaseColumns,
     derive=_derive,
-    indexes=("seq", "recent, network, outcome", "tx_hash"),
+    indexes=("seq", "recent, network, outcome", "tx_hash", "day, outcome", "outcome, seq"),
 )

@@ -69,8 +69,7 @@ def quality(purchases: Sequence[Purchase], as_of: int) -> Quality:
         return _NEVER_BOUGHT
     counted = [p for p in recent if p.counted]
     outcomes = Counter("retracted" if p.retracted else p.outcome for p in recent)
-    days, parts = len({p.at // DAY_MS for p in counted}), components_of(counted)
-    rated = len(counted) >= MIN_PURCHASES and days >= MIN_DAYS
+    rated, parts = _is_rated(counted), components_of(counted)
     composite = composite_tenths(parts) if rated else None
     return Quality(
         counted=counted,
@@ -79,12 +78,26 @@ def quality(purchases: Sequence[Purchase], as_of: int) -> Quality:
         inconclusive=outcomes["inconclusive"],
         pending=outcomes["pending"],
         retracted=outcomes["retracted"],
-        days=days,
+        days=_days(counted),
         components=parts,
         composite_tenths=composite,
         facts_only_tenths=composite_tenths(parts._replace(llm=None)) if rated else None,
         trend_tenths=_trend_tenths(composite, within(counted, TREND_WINDOW_MS, as_of)),
     )
+
+
+def composite_at(purchases: Sequence[Purchase], as_of: int) -> int | None:
+    """The `composite_tenths` of `quality`, without the rest."""
+    counted = [p for p in within(purchases, WINDOW_MS, as_of) if p.counted]
+    return composite_tenths(components_of(counted)) if _is_rated(counted) else None
+
+
+def _is_rated(counted: Sequence[Purchase]) -> bool:
+    return len(counted) >= MIN_PURCHASES and _days(counted) >= MIN_DAYS
+
+
+def _days(counted: Sequence[Purchase]) -> int:
+    return len({p.at // DAY_MS for p in counted})
 
 
 def within(purchases: Sequence[Purchase], window_ms: int, as_of: int) -> list[Purchase]:
