@@ -1,6 +1,5 @@
 """Turns a template and its values into a response that can run nobody else's code."""
 
-import asyncio
 from collections.abc import Sequence
 from hashlib import sha256
 from importlib.resources import files
@@ -12,12 +11,14 @@ from litestar import Response
 
 from api.errors import AnyRequest, ApiError
 from api.pages import formats, wording
+from api.pages.recounts import Recount
 from api.pages.settings import SiteSettings
 from api.settings import ApiSettings
-from ledger.days import MINUTE_MS
 from ledger.events.base import EndpointEvent
 from ledger.events.core import LedgerCreated
-from projections.answers.coverage import DayCoverage, coverage_by_day
+from projections.answers.accuracy import accuracy_of
+from projections.answers.coverage import coverage_by_day
+from projections.answers.daily import Activity, activity
 from projections.answers.state import ObservatoryState, observatory_state
 from projections.rules import DISCLAIMER
 from projections.store.view import View
@@ -31,9 +32,6 @@ HEADERS = {
     ),
     "Referrer-Policy": "no-referrer",  # the address of an unsigned dispute is its only secret
 }
-# Counting a large catalog reads every row, so a count is shown for a while, with its own stamp.
-LARGE_CATALOG = 5000
-RECOUNT_MS = MINUTE_MS
 
 
 class Site:
@@ -47,9 +45,9 @@ class Site:
     ) -> None:
         self.settings, self.folder, self._public_url = settings, folder, api.public_url
         self.assets = {f.name: f.read_bytes() for f in (files(__package__) / "static").iterdir()}
-        self._counted: tuple[int, ObservatoryState] | None = None
-        self._covered: tuple[int, dict[str, DayCoverage]] | None = None
-        self._counting = asyncio.Lock()
+        self.totals = Recount(_totals, lambda totals: totals[0].endpoints.tracked)
+        self.coverage = Recount(coverage_by_day, lambda days: max(d.listed for d in days.values()))
+        self.accuracy = Recount(accuracy_of, lambda accuracy: accuracy.observed_verdicts)
         self._templates = Environment(
             loader=PackageLoader(__package__),
             autoescape=True,
@@ -87,20 +85,7 @@ class Site:
         page.headers = HEADERS | error.headers
         return page
 
-    async def state(self, view: View) -> ObservatoryState:
-        async with self._counting:
-            if self._counted and abs(view.as_of - self._counted[0]) < RECOUNT_MS:
-                return self._counted[1]
-            state = await observatory_state(view)
-            if state.endpoints.tracked >= LARGE_CATALOG:
-                self._counted = view.as_of, state
-            return state
 
-    async def coverage(self, view: View) -> dict[str, DayCoverage]:
-        async with self._counting:
-            if self._covered and abs(view.as_of - self._covered[0]) < RECOUNT_MS:
-                return self._covered[1]
-            days = await coverage_by_day(view)
-            if max(day.listed for day in days.values()) >= LARGE_CATALOG:
-                self._covered = view.as_of, days
-            return days
+async def _totals(view: View) -> tuple[ObservatoryState, Activity]:
+    """Together, so that the state's stamp is true of both."""
+    return await observatory_state(view), await activity(view)

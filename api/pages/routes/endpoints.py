@@ -70,7 +70,7 @@ async def endpoints(
     """The two differ in their columns. `start` only numbers the rows."""
     async with context.projections.view() as view:
         found = await browse(view, selection, cursor and clean(cursor, len(cursor)))
-        state, stamped, as_of = await site.state(view), stamp(view), view.as_of
+        (state, _), stamped, as_of = await site.totals(view), stamp(view), view.as_of
     default = asdict(Selection())
     return site.page(
         request,

@@ -14,11 +14,10 @@ from api.pages import charts
 from api.pages.formats import link, percent
 from api.pages.site import Page, Site
 from api.pages.wording import CHANGES_OF_LISTING, PROBES, PURCHASES
-from ledger.days import day_of
 from ledger.entries import decode_entry
 from ledger.text import clean
 from projections.answers.coverage import DayCoverage
-from projections.answers.daily import Activity, activity
+from projections.answers.daily import Activity
 from projections.answers.directory import Selection, browse
 from projections.answers.lookup import find_endpoint
 from projections.answers.transactions import entry_of_transaction
@@ -36,10 +35,10 @@ _OUTCOMES = sorted((*get_args(Outcome), "retracted"), key=lambda kind: kind != "
 @get("/", cache_control=BRIEFLY)
 async def front(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
     async with context.projections.view() as view:
-        state, days = await site.state(view), await activity(view)
+        state, days = await site.totals(view)
         best = await browse(view, Selection(), limit=FRONT_ROWS)
         anchor, as_of = await _latest_anchor(view), view.as_of
-    today = day_of(as_of)
+    today = max(days.probes)
     newest = await context.ledger.read_raw(0, state.ledger_size, limit=FRONT_ROWS, newest=True)
     return site.page(
         request,
@@ -103,7 +102,7 @@ async def _place_of(view: View, typed: str) -> str:
 @get("/observatory/state", cache_control=BRIEFLY)
 async def by_chain(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
     async with context.projections.view() as view:
-        state, days = await site.state(view), await activity(view)
+        state, days = await site.totals(view)
         drawn = _charts(days, await site.coverage(view))
     return site.page(request, "state.html", stamp=state, state=state, charts=drawn)
 
@@ -111,7 +110,7 @@ async def by_chain(request: AnyRequest, context: Injected[Context], site: Inject
 @get("/analytics", cache_control=BRIEFLY)
 async def analytics(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
     async with context.projections.view() as view:
-        state, days = await site.state(view), await activity(view)
+        state, days = await site.totals(view)
         drawn = _charts(days, await site.coverage(view))
     return site.page(request, "analytics.html", stamp=state, state=state, days=days, charts=drawn)
 

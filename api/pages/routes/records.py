@@ -10,7 +10,6 @@ from api.pages.site import Page, Site
 from api.pages.wording import OPERATOR_ACTS
 from api.parameters import SeqCursor
 from ledger.entries import decode_entry
-from projections.answers.accuracy import accuracy_of
 from projections.answers.corrections import correction_list
 
 CORRECTIONS_SHOWN = 20
@@ -27,7 +26,7 @@ FEED_KINDS = (
 @get("/accuracy", cache_control=BRIEFLY)
 async def accuracy(request: AnyRequest, context: Injected[Context], site: Injected[Site]) -> Page:
     async with context.projections.view() as view:
-        answer = await accuracy_of(view)
+        answer = await site.accuracy(view)
     return site.page(request, "accuracy.html", stamp=answer, accuracy=answer)
 
 
