@@ -6,6 +6,7 @@ import logging
 import multiprocessing
 import re
 import resource
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -30,7 +31,10 @@ def alone(function: Callable[..., Any], *arguments: object) -> Measured:
 
 
 def measured(function: Callable[..., Any], *arguments: object) -> Measured:
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    structlog.configure(
+        wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),  # stdout is for the JSON alone
+    )
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     started, started_cpu = time.perf_counter(), time.process_time()

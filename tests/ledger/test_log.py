@@ -1,6 +1,5 @@
 import asyncio
-import sqlite3
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -13,6 +12,7 @@ from ledger.events.core import BlobRedacted, ClockConfirmed, HostExcluded, HostI
 from ledger.notes import Verifier
 from ledger.storage.log import Ledger
 from ledger.tiles import Tile
+from tests.faults.intruding import intrude
 
 
 @pytest.fixture
@@ -148,8 +148,8 @@ async def test_a_proof_verifies_offline_for_its_own_entry_alone(deployment, ledg
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE entries SET entry = CAST(REPLACE(entry, 'h1.', 'h2.') AS BLOB) WHERE seq = 13",
-        "UPDATE entries SET hash = ZEROBLOB(32) WHERE seq = 5",
+        "UPDATE entries SET entry = (SELECT entry FROM entries WHERE seq = 14) WHERE seq = 13",
+        "UPDATE entries SET hash = (SELECT hash FROM entries WHERE seq = 6) WHERE seq = 5",
         "DELETE FROM entries WHERE seq = 15",
         "DELETE FROM entries WHERE seq > 8",
     ],
@@ -158,9 +158,6 @@ async def test_nothing_more_is_signed_over_a_damaged_ledger(deployment, ledger, 
     await ledger.append(*events(10))
     await deployment.notary.checkpoint()
     await ledger.append(*events(10))
-    with closing(sqlite3.connect(deployment.folder / "ledger.sqlite")) as intruder:
-        intruder.executescript(
-            f"DROP TRIGGER entries_no_update; DROP TRIGGER entries_no_delete; {damage}"
-        )
+    intrude(deployment, "ledger", damage)
     with pytest.raises(DamagedStorage, match="nothing more is signed"):
         await deployment.notary.checkpoint()
