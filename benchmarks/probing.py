@@ -56,7 +56,7 @@ async def _sell(parent: Connection) -> None:
     await asyncio.Event().wait()
 
 
-async def bare(urls: list[str], keep_alive: bool = True) -> float:
+async def bare(urls: list[str]) -> float:
     waiting = iter(urls)
 
     async def ask() -> None:
@@ -65,7 +65,7 @@ async def bare(urls: list[str], keep_alive: bool = True) -> float:
                 async with session.request(method, url) as response:
                     await response.read()
 
-    connector = aiohttp.TCPConnector(limit=0, force_close=not keep_alive)
+    connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(connector=connector) as session:
         started = time.process_time()
         await asyncio.gather(*[ask() for _ in range(IN_FLIGHT)])
