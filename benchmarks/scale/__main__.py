@@ -23,7 +23,7 @@ ON_LEDGERS = {
     "recording": growth.recording,
     "busy": sweeping.busy,
 }
-Events = Annotated[int, cyclopts.Parameter(validator=Number(gte=10_000))]
+Events = Annotated[int, cyclopts.Parameter(validator=Number(gte=50_000))]
 
 
 def main(

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from benchmarks import history, ledgers
@@ -13,6 +13,7 @@ from benchmarks.scale.table import row
 from ledger.clock import wall_clock
 from ledger.days import DAY_MS
 from ledger.events.probes import EndpointProbed
+from probelog.collector import collect_less_often
 from probelog.deployment import open_deployment
 
 PROBES_PER_COMMIT = 256
@@ -20,7 +21,26 @@ COMMITS = 80
 
 
 def rebuild(subjects: Sequence[Subject]) -> None:
-    _show([alone(ledgers.rebuild, subject.generated()) for subject in subjects])
+    runs = [alone(_rebuild, subject.generated()) for subject in subjects]
+    _show([run._replace(value=run.value[0]) for run in runs])
+    for tenth in range(10):
+        row(f"CPU µs per event to fold tenth {tenth + 1}", [run.value[1][tenth] for run in runs])
+
+
+async def _rebuild(data: Path) -> tuple[float, list[float]]:
+    """Events a second, and CPU µs per event in each tenth, which shows where growth ends."""
+
+    def progress(done: int) -> None:
+        if 10 * done >= len(marks) * size:
+            marks.append((done, time.process_time()))
+
+    collect_less_often()
+    async with open_deployment(data) as deployment:
+        size, started = await deployment.ledger.size(), time.perf_counter()
+        marks = [(0, time.process_time())]
+        await deployment.projections.rebuild(progress)
+        per_s = size / (time.perf_counter() - started)
+    return per_s, [1e6 * (end - begin) / (n - m) for (m, begin), (n, end) in pairwise(marks)]
 
 
 def audit(subjects: Sequence[Subject]) -> None:
@@ -43,6 +63,7 @@ def recording(subjects: Sequence[Subject]) -> None:
 
 async def _record_in_turns(folders: Sequence[Path], events: int) -> list[list[float]]:
     """Seconds per probe for each ledger, which all get the same probes."""
+    collect_less_often()
     steps = history.steps(events, wall_clock() - DAY_MS)
     probes = (event for _, step in steps for event in step if isinstance(event, EndpointProbed))
     spent = [[0.0] * 4 for _ in folders]
