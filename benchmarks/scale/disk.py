@@ -46,7 +46,7 @@ def _stored_bytes(subject: Subject, name: str) -> int:
     """With indexes. Of the projections only the live build counts, since a rebuild leaves two."""
     if subject.storage == SQLITE:
         connection = sqlite3.connect(subject.folder / f"data/{name}.sqlite")
-        sql, builds = "SELECT name, pgsize FROM dbstat WHERE aggregate = 1", "builds"
+        sql, builds = "SELECT name, SUM(pgsize) FROM dbstat GROUP BY name", "builds"
     else:
         connection, builds = psycopg.connect(subject.storage), f"probelog_{name}.builds"
         sql = (
