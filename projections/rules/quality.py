@@ -7,7 +7,7 @@ from math import isqrt
 from typing import Literal, NamedTuple
 
 from ledger.days import DAY_MS
-from projections.rules.l1 import Purchase
+from projections.rules.l1 import COUNTED, Purchase
 from projections.rules.l2 import conformed
 from projections.rules.rounding import divide
 
@@ -67,8 +67,9 @@ def quality(purchases: Sequence[Purchase], as_of: int) -> Quality:
     """From an endpoint's purchases, oldest first."""
     if not (recent := within(purchases, WINDOW_MS, as_of)):
         return _NEVER_BOUGHT
-    counted = [p for p in recent if p.counted]
-    outcomes = Counter("retracted" if p.retracted else p.outcome for p in recent)
+    ended = ["retracted" if p.retracted else p.outcome for p in recent]
+    counted = [p for p, outcome in zip(recent, ended, strict=True) if outcome in COUNTED]
+    outcomes = Counter(ended)
     rated, parts = _is_rated(counted), components_of(counted)
     composite = composite_tenths(parts) if rated else None
     return Quality(
