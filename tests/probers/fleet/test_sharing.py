@@ -93,7 +93,8 @@ async def test_a_host_is_held_by_one_vantage_until_its_lease_ends(tmp_path, cloc
 
 
 async def test_no_work_is_given_during_a_sweep_that_shares_nothing(tmp_path, clock):
-    async with open_fleet(tmp_path, clock, seller(URL)) as fleet:
+    # Many hosts, because a single one is the main host's on every other date.
+    async with open_fleet(tmp_path, clock, *map(seller, URLS)) as fleet:
         async with holding_every_host(fleet.deployment):
             east = await fleet.join("east")
             assert not (await east.uplink.take()).targets
