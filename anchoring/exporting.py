@@ -14,10 +14,12 @@ from msgspec import Struct
 from anchoring import cosigned
 from anchoring.cosigned import read_cosigned
 from anchoring.proofs import Proof
+from ledger.blobs import Blob
 from ledger.errors import BadNote, DamagedStorage, UsageError
+from ledger.events.core import BlobRedacted
 from ledger.files import replace_file
 from ledger.storage.database import Database
-from ledger.storage.log import Ledger
+from ledger.storage.log import PAGE_ENTRIES, Ledger
 from ledger.storage.notary import Notary
 from ledger.tiles import WIDTH, Tile, tiles_between
 from projections.answers.digests import checkpoint_path
@@ -26,7 +28,13 @@ from projections.store.runner import Projections
 
 CHECKPOINT = "checkpoint"
 VKEY = "vkey"
+BLOBS = "blobs"
+_BLOB = re.compile(r"blobs/([0-9a-f]{2})/(\1[0-9a-f]{62})")
 _DIGEST = re.compile(r"digests/(\d{4}-\d\d-\d\d)\.checkpoint(\.ots)?", re.ASCII)
+
+
+def blob_path(digest: str) -> str:
+    return f"{BLOBS}/{digest[:2]}/{digest}"
 
 
 async def read_log_file(
@@ -43,6 +51,9 @@ async def read_log_file(
         return found.note.encode() if found else None
     if tile := Tile.parse(path):
         return await ledger.tile(tile)
+    if match := _BLOB.fullmatch(path):
+        blob = await ledger.blob(match[2])
+        return blob.content if isinstance(blob, Blob) and not blob.private else None
     if match := _DIGEST.fullmatch(path):
         # Projections may lag, and these files must never be older than a checkpoint just served.
         day = await projections.latest(DIGESTS, match[1])
@@ -92,6 +103,7 @@ async def export_log(
         written += await _write(folder / tile.path, content)
         if progress:
             progress(done, len(tiles))
+    written += await _export_blobs(folder, ledger)
     for day in days:
         for path, content in digest_files(day).items():
             written += await _write(folder / path, content)
@@ -105,6 +117,22 @@ async def export_log(
         if tile.width == WIDTH:  # readers of older checkpoints now take the full tile
             shutil.rmtree(folder / f"{tile.path}.p", ignore_errors=True)
     return Exported(view.size, len(days), written)
+
+
+async def _export_blobs(folder: Path, ledger: Ledger) -> int:
+    """Writes the public blobs that the folder lacks, and erases the redacted ones."""
+    held = {path.name for path in (folder / BLOBS).glob("*/*")}
+    written, after = 0, b""
+    sql = "SELECT digest FROM blobs WHERE digest > ? AND private = 0 ORDER BY digest LIMIT ?"
+    while rows := await ledger.database.fetch(sql, (after, PAGE_ENTRIES)):
+        after = rows[-1][0]
+        for digest in {digest.hex() for (digest,) in rows} - held:
+            if isinstance(blob := await ledger.blob(digest), Blob):
+                written += await _write(folder / blob_path(digest), blob.content)
+    async for entry in ledger.entries(types=[BlobRedacted]):
+        if isinstance(entry.event, BlobRedacted) and entry.event.digest in held:
+            (folder / blob_path(entry.event.digest)).unlink(missing_ok=True)
+    return written
 
 
 async def _exported_size(folder: Path, ledger: Ledger, notary: Notary) -> int:

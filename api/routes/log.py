@@ -5,10 +5,11 @@ from typing import Annotated
 from litestar import Response, Router, get
 from litestar.params import PathParameter, QueryParameter
 
-from anchoring.exporting import read_log_file
+from anchoring.exporting import BLOBS, read_log_file
 from api.context import Context, Injected
 from api.errors import not_found
-from api.rendering import BRIEFLY, FOR_EVER, stamp_headers
+from api.rendering import BRIEFLY, FOR_EVER, download, stamp_headers
+from ledger.blobs import Blob
 from ledger.key_history import KeyHistory
 from ledger.scorecards import public_key_pem
 from projections.answers.digests import DigestAnswer, digest_list
@@ -16,7 +17,10 @@ from projections.answers.digests import DigestAnswer, digest_list
 BINARY = "application/octet-stream"
 
 LogPath = Annotated[
-    str, PathParameter(description="`checkpoint`, `vkey`, `tile/…`, `cosigned/…` or `digests/…`.")
+    str,
+    PathParameter(
+        description="`checkpoint`, `vkey`, `tile/…`, `cosigned/…`, `digests/…` or `blobs/…`."
+    ),
 ]
 
 Newest = Annotated[
@@ -26,13 +30,15 @@ Newest = Annotated[
 
 @get("/log/{file:path}", media_type=BINARY, opt={"also_sends": ["text/plain"]})
 async def get_log_file(context: Injected[Context], file: LogPath) -> Response[bytes]:
-    """A file of the C2SP tiled log, or a day's checkpoint or its `.ots` proof."""
+    """A file of the C2SP tiled log, a day's checkpoint or its `.ots` proof, or a public blob."""
     path = file.lstrip("/")
     content = await read_log_file(
         path, context.ledger, context.notary, context.projections, context.private
     )
     if content is None:
         raise not_found("The log has no such file. Begin with /log/checkpoint.")
+    if path.startswith(BLOBS):
+        return download(Blob.of(content))
     headers = {}
     # An auditor compares the checkpoint with answers that were just served.
     if path != "checkpoint":

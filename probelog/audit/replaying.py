@@ -20,6 +20,7 @@ from ledger.storage.sqlite import SqliteDatabase
 from probelog.audit.claims import Answer, Card
 from probelog.audit.entries import Page
 from probelog.audit.report import Check, Wrong
+from probelog.audit.sources import Source
 from projections.answers.spending import read_outages
 from projections.rules.urls import BadUrl
 from projections.store.replay import Replay
@@ -36,6 +37,9 @@ class Before(Protocol):
 
     async def view(self, as_of: int = 0) -> View:
         """Its states are quick to read. A fold is written and scored once its table is used."""
+
+    async def blob(self, digest: str) -> bytes | None:
+        """A public blob that matches its digest, or None if the source has none."""
 
 
 class Watch(Protocol):
@@ -69,6 +73,7 @@ class Replaying:
     def __init__(
         self,
         replay: Replay,
+        source: Source,
         origin: str,
         claims: Iterable[Answer | Card],
         watches: Sequence[Watch],
@@ -76,6 +81,7 @@ class Replaying:
         check: Check,
     ) -> None:
         self._replay, self._origin, self._check = replay, origin, check
+        self.blob = source.blob
         self._claims: dict[int, list[Answer | Card]] = {}
         for claim in sorted(claims, key=lambda claim: claim.stamp):
             self._claims.setdefault(claim.stamp.size, []).append(claim)

@@ -245,7 +245,9 @@ class _Audit:
             check.note("Nothing was compared: this source holds the log alone, with no answers.")
         replay = await self._stack.enter_async_context(temporary_replay())
         origin = created.origin
-        self._replaying = Replaying(replay, origin, claims, watches(origin), COUNTED, check)
+        self._replaying = Replaying(
+            replay, self._source, origin, claims, watches(origin), COUNTED, check
+        )
 
     def _feed_payments(self, page: Page) -> None:
         self._last_at = page.envelopes[-1].at

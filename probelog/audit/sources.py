@@ -1,18 +1,21 @@
 """Where a log is read from: a folder, a static host or a running service."""
 
 import asyncio
+import re
 from collections.abc import Mapping
+from hashlib import sha256
 from pathlib import Path
 
 import httpx
 
-from anchoring.exporting import CHECKPOINT
+from anchoring.exporting import CHECKPOINT, blob_path
 from anchoring.fetching import Unavailable, Unreachable, fetch, is_url
 from ledger.downloads import Reply
 from ledger.errors import UsageError
 from probelog.audit.report import Wrong
 
 MAX_NOTE_BYTES = 65_536
+MAX_BLOB_BYTES = 32 * 1024 * 1024
 TIMEOUT_S = 120
 RETRY_AFTER_S = (0.25, 1.0)  # after a dropped connection or a server error
 MAX_RATE_WAITS = 20
@@ -27,6 +30,15 @@ class Source:
     async def read(self, path: str, max_bytes: int) -> bytes:
         if (content := await self.find(path, max_bytes)) is None:
             raise Wrong(f"{path} is missing, though the checkpoint covers it.", file=path)
+        return content
+
+    async def blob(self, digest: str) -> bytes | None:
+        """None if the source has none: it may be private or redacted."""
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            return None
+        content = await self.find(path := blob_path(digest), MAX_BLOB_BYTES)
+        if content is not None and sha256(content).hexdigest() != digest:
+            raise Wrong(f"{path} does not match its digest.", file=path)
         return content
 
 
