@@ -35,7 +35,7 @@ class Challenge:
     problem: Problem | None = None  # set exactly when there is no well-formed offer
     version: int | None = None
     accepted: tuple[Accepted, ...] = ()
-    document: Mapping[str, Any] | None = None  # the whole object that the offers came from
+    document: Mapping[str, Any] | None = None  # the whole object that holds its `accepts`
     body_offers: tuple[Offer, ...] = ()  # only where the body disagrees with the header
     conflict: bool = False  # the seller states its terms in two ways: nothing may be paid
     nonstandard: bool = False
@@ -88,12 +88,13 @@ def parse_challenge(headers: Mapping[str, str], body: bytes) -> Challenge:
 def _without_offer(headers: httpx.Headers, *documents: dict[str, Any]) -> Challenge:
     if _OTHER_PROTOCOL.search(headers.get("WWW-Authenticate", "")):
         return Challenge("other_protocol")
-    accepts = next((d["accepts"] for d in documents if d.get("accepts")), None)
+    document = next((d for d in documents if d.get("accepts")), next(filter(None, documents), {}))
+    accepts = document.get("accepts") or None
     if accepts is None and any(map(_asks_for_sign_in, documents)):
         return Challenge("sign_in")
     results = map(offer_or_flaws, accepts if isinstance(accepts, list) else [None])
     flaws = dict.fromkeys(flaw for found in results if isinstance(found, list) for flaw in found)
-    return Challenge("challenge_invalid", malformed=tuple(flaws))
+    return Challenge("challenge_invalid", document=document, malformed=tuple(flaws))
 
 
 def _asks_for_sign_in(document: dict[str, Any]) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 from ledger.events.catalog import Offer
 from probers.buying.refusals import Refused
 from probers.buying.settings import in_usdc
-from probers.buying.wallet import USDC_DOMAIN
+from probers.buying.wallet import PAYMENT_HEADERS, USDC_DOMAIN
+from probers.challenge import Challenge
 from probers.offers import unpayable
 from projections.folds.attempts import Attempts
 from projections.rules.networks import BASE, BASE_USDC, is_evm_address, network_name
@@ -23,6 +24,16 @@ _CLOSENESS = (
 
 Written = Mapping[str, Any]
 """An offer as the seller wrote it."""
+
+
+def choose_terms(challenge: Challenge, max_price: int) -> tuple[int, Offer, Written]:
+    """The x402 version and the offer by which we would pay a challenge. Raises Refused."""
+    if challenge.conflict:
+        raise Refused("terms_conflict", "It states its terms in two ways that disagree.")
+    if challenge.version is None or challenge.version not in PAYMENT_HEADERS:
+        raise Refused("unsupported_scheme", f"It speaks x402 version {challenge.version}.")
+    offers = [(accepted.offer, accepted.raw) for accepted in challenge.accepted]
+    return challenge.version, *choose_offer(offers, max_price)
 
 
 def choose_offer(
@@ -44,13 +55,15 @@ def choose_offer(
 
 def _objection(offer: Offer, written: Written | None, max_price: int) -> Refused | None:
     if offer.network != BASE or not is_evm_address(offer.pay_to):
-        return Refused(
-            "unsupported_network", f"It is paid on {network_name(offer.network)}.", offer
-        )
+        detail = f"It is paid on {network_name(offer.network)}."
+        return Refused("unsupported_network", detail, offer, wanted=("network", BASE))
     if offer.scheme != "exact":
-        return Refused("unsupported_scheme", f"Its scheme is {offer.scheme}.", offer)
+        detail = f"Its scheme is {offer.scheme}."
+        return Refused("unsupported_scheme", detail, offer, wanted=("scheme", "exact"))
     if offer.asset != BASE_USDC:
-        return Refused("domain_mismatch", "Its asset is not USDC.", offer)
+        return Refused(
+            "domain_mismatch", "Its asset is not USDC.", offer, wanted=("asset", BASE_USDC)
+        )
     if written is not None and (objection := _objection_to_extra(offer, written.get("extra"))):
         return objection
     if unpayable(offer, written or {}):
@@ -66,12 +79,18 @@ def _objection(offer: Offer, written: Written | None, max_price: int) -> Refused
 def _objection_to_extra(offer: Offer, extra: object) -> Refused | None:
     extra = extra if isinstance(extra, Mapping) else {}
     if extra.get("assetTransferMethod") not in (None, TRANSFER_METHOD):
-        return Refused("unsupported_scheme", "It is not paid by EIP-3009.", offer)
+        wanted = ("extra.assetTransferMethod", TRANSFER_METHOD)
+        return Refused("unsupported_scheme", "It is not paid by EIP-3009.", offer, wanted=wanted)
     if extra.get("paymentFlow") not in PAYMENT_FLOWS:
-        return Refused("unsupported_scheme", "Its paymentFlow is not one that we follow.", offer)
+        detail = "Its paymentFlow is not one that we follow."
+        wanted = ("extra.paymentFlow", "authorization")
+        return Refused("unsupported_scheme", detail, offer, wanted=wanted)
     contract = str(extra.get("verifyingContract") or BASE_USDC).lower()
-    if contract != BASE_USDC or any(extra.get(key) != ours for key, ours in USDC_DOMAIN.items()):
-        return Refused("domain_mismatch", "It does not name USDC's signing domain.", offer)
+    stated = {**extra, "verifyingContract": contract}
+    for key, ours in {"verifyingContract": BASE_USDC, **USDC_DOMAIN}.items():
+        if stated.get(key) != ours:
+            detail = "It does not name USDC's signing domain."
+            return Refused("domain_mismatch", detail, offer, wanted=(f"extra.{key}", ours))
     return None
 
 

@@ -8,10 +8,9 @@ import httpx
 from ledger.events.catalog import Offer
 from probers.buying.extensions import echoed_extensions
 from probers.buying.inputs import Request, check_harmless, requests_for
-from probers.buying.offers import Written, check_payee, choose_offer
+from probers.buying.offers import Written, check_payee, choose_terms
 from probers.buying.prospects import Prospect, check_not_ours
 from probers.buying.refusals import Refused, Skipped
-from probers.buying.wallet import PAYMENT_HEADERS
 from probers.challenge import Challenge, parse_challenge
 from probers.outbound.client import Outbound
 from projections.answers.blocklist import is_blocked
@@ -40,18 +39,14 @@ async def get_quote(
     if prospect.rejected_guess:  # one that was charged has been refused before this
         raise Skipped("It rejected our guess, and that payment is still open.")
     request, challenge = await _challenged(outbound, prospect)
-    if challenge.conflict:
-        raise Refused("terms_conflict", "It states its terms in two ways that disagree.")
-    if challenge.version is None or challenge.version not in PAYMENT_HEADERS:
-        raise Refused("unsupported_scheme", f"It speaks x402 version {challenge.version}.")
-    offer, written = choose_offer([(a.offer, a.raw) for a in challenge.accepted], max_price)
+    version, offer, written = choose_terms(challenge, max_price)
     check_not_ours(offer, own_wallets)
     async with projections.view() as view:
         await check_not_blocked(view, offer)
     document = challenge.document or {}
     extensions = echoed_extensions(document)
     check_payee(offer, prospect.listed_payees, prospect.attempts)
-    return Quote(request, challenge.version, offer, written, document, extensions)
+    return Quote(request, version, offer, written, document, extensions)
 
 
 async def check_not_blocked(view: View, offer: Offer) -> None:

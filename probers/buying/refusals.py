@@ -8,7 +8,10 @@ MONEY_REASONS = frozenset({"budget_spent", "wallet_unfunded"})
 
 
 class Refused(Exception):
-    """Recorded as `payment.refused`. It counts against no seller."""
+    """Recorded as `payment.refused`. It counts against no seller.
+
+    `wanted` names the offer's field that stood in the way, and a value that we would have taken.
+    """
 
     def __init__(
         self,
@@ -16,9 +19,12 @@ class Refused(Exception):
         detail: str,
         offer: Offer | None = None,
         limit: int | None = None,
+        *,
+        wanted: tuple[str, str] | None = None,
     ) -> None:
         super().__init__(f"{reason}: {detail}")
         self.reason, self.detail, self.offer, self.limit = reason, detail, offer, limit
+        self.wanted = wanted
 
 
 class Skipped(Exception):

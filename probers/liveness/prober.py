@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+import httpx
 import structlog
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from ledger.events.base import Value
 from ledger.events.catalog import ExampleInput, Offer
 from ledger.events.probes import EndpointProbed, L0Reason, L0ResultV2, Sample, probed
 from ledger.events.templates import TemplateSpec
-from probers.challenge import CHALLENGE_HEADER
+from probers.challenge import CHALLENGE_HEADER, Challenge, parse_challenge
 from probers.checking.requests import SecretUnavailable, make_request, secret_names
 from probers.liveness.requests import SAFE_METHODS, listed_request, methods_to_try
 from probers.liveness.verdicts import doubt, l0_of, not_passed, sample_of
@@ -144,3 +145,10 @@ def _kept(fetched: Fetched) -> Blob | None:
     lines = [b"%s: %s\n" % header for header in headers if header[0] in _KEPT_HEADERS]
     content = b"".join([*lines, b"\n", fetched.body])
     return Blob.of(content) if len(content) <= MAX_KEPT_BYTES else None
+
+
+def kept_challenge(content: bytes) -> Challenge:
+    """Reads the 402 that a probe kept, as that probe read it."""
+    head, _, body = (b"\n" + content).partition(b"\n\n")
+    lines = (line.partition(b": ") for line in head.split(b"\n")[1:])
+    return parse_challenge(httpx.Headers([(name, value) for name, _, value in lines]), body)
