@@ -77,8 +77,9 @@ class Batch:
         first = seq = self.edge.size + len(self.rows)
         for event, encoded in events:
             entry = encode_entry(seq, at, self.last_hash, encoded)
-            self.last_hash, self.at = tree.leaf_hash(entry), at
-            self.rows.append((seq, TYPE_NAMES[type(event)], self.last_hash, entry))
+            self.last_hash, self.at = (leaf := tree.leaf_hash(entry)), at
+            # sqlite3 binds a bytearray at once, and first looks for an adapter for bytes.
+            self.rows.append((seq, TYPE_NAMES[type(event)], bytearray(leaf), bytearray(entry)))
             if type(event) is BlobRedacted:
                 self.erased.append((bytes.fromhex(event.digest),))
             seq += 1
@@ -88,7 +89,7 @@ class Batch:
         if not self.rows:
             return
         await transaction.execute_many("INSERT INTO entries VALUES (?, ?, ?, ?)", self.rows)
-        for node in self.edge.extend([row[2] for row in self.rows]):
+        for node in self.edge.extend([bytes(row[2]) for row in self.rows]):
             await transaction.execute("INSERT INTO nodes VALUES (?, ?, ?)", node)
         if self.erased:
             await transaction.execute_many(
