@@ -2,6 +2,8 @@
 
 from ledger.events.base import Digest, EndpointEvent, Event, Int, Value
 
+GUESSED = "guessed:"  # before the name of a missing input for which we made up a value
+
 
 class Offer(Value, frozen=True):
     """One well-formed way to pay."""
@@ -14,13 +16,22 @@ class Offer(Value, frozen=True):
 
 
 class ExampleInput(Value, frozen=True):
-    """The seller's own sample request, ready to send."""
+    """The request that a listing describes, ready to send."""
 
     path: str | None = None  # the listed path with its placeholders filled
     query: tuple[tuple[str, str], ...] = ()
     body: str | None = None
     content_type: str | None = None
     missing: tuple[str, ...] = ()  # required inputs for which the seller gives no sample
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether values of our own stand in for every missing input."""
+        return bool(self.missing) and all(name.startswith(GUESSED) for name in self.missing)
+
+    @property
+    def missing_names(self) -> tuple[str, ...]:
+        return tuple(name.removeprefix(GUESSED) for name in self.missing)
 
 
 class Listing(Value, frozen=True):

@@ -1,4 +1,4 @@
-"""The request that a purchase sends: the operator's template, or else the seller's own example."""
+"""The request that a purchase sends: the operator's template, or else the listing's."""
 
 import mimetypes
 import re
@@ -54,7 +54,7 @@ def requests_for(url: str, listing: Listing, template: Template | None) -> list[
     """To try in order, until one meets a challenge. Raises Refused."""
     requests = [_of_template(template)] if template else _of_example(url, listing)
     check_harmless(requests[0].method, url, listing, template)
-    if template is None and listing.example.missing:
+    if template is None and listing.example.missing and not listing.example.is_guess:
         names = clean(", ".join(listing.example.missing), MAX_NAMES_CHARS)
         raise Refused("input_unknown", f"It requires {names}, and gives no sample.")
     if is_template(split_url(requests[0].url)[1]):
@@ -70,7 +70,7 @@ def source_of(request: Request, listed: Listing, raw: Any, templated: bool) -> R
     dropped = request.body is None and example.body not in (None, "{}")  # by a redirect
     sent = example.path or example.query or example.body not in (None, "{}")
     own = sent and not dropped and isinstance(raw, dict) and has_own_example(raw)
-    return "example" if own else "guess"
+    return "example" if own and not example.is_guess else "guess"
 
 
 def accept_for(request: Request, media_type: str) -> str:

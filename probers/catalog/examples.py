@@ -1,4 +1,4 @@
-"""Turns a listing's declared input into the seller's example request. No value is made up."""
+"""Turns a listing's declared input into a request: the seller's example, or else our guess."""
 
 import json
 import re
@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import httpx
+from msgspec.structs import replace
 
-from ledger.events.catalog import ExampleInput
+from ledger.events.catalog import GUESSED, ExampleInput
 from ledger.text import clean, is_clean
+from probers.catalog.guesses import harmless_choice, made_up
 from probers.checking.dialects import is_schema
 from probers.checking.documents import dig
 from projections.rules.urls import MAX_URL_CHARS, is_placeholder, is_template
@@ -36,7 +38,7 @@ _SPELLINGS = {
 
 class Samples(NamedTuple):
     values: dict[str, Any]
-    missing: list[str]  # required, and given no value
+    missing: dict[str, Any]  # the fields that are required, and given no value
     guessed: bool = False  # a value is a schema's default or first choice, which is no example
 
     @property
@@ -48,12 +50,12 @@ def given_samples(example: Any, schema: Any) -> Samples:
     """Version 2 keeps a sample apart from the schema that says what is required."""
     if is_schema(example) and "properties" in example:
         return described_samples(example)
-    described = described_samples(schema) if "properties" in _mapping(schema) else Samples({}, [])
+    described = described_samples(schema) if "properties" in _mapping(schema) else Samples({}, {})
     if not (values := _mapping(example)):
         return described
     lacking = (name for name in _required_names(schema) if name not in values)
     added = {name: described.values[name] for name in lacking if name in described.values}
-    missing = [name for name in described.missing if name not in values]
+    missing = {name: field for name, field in described.missing.items() if name not in values}
     return Samples(values | added, missing, bool(added) and described.guessed)
 
 
@@ -63,17 +65,18 @@ def described_samples(fields: Any, *, bare_values: bool = False) -> Samples:
     if is_schema(fields) or isinstance(dig(fields, "fields"), dict):
         fields = required | _mapping(fields.get("properties") or fields.get("fields"))
         bare_values = False
-    samples, guessed = Samples({}, []), False
+    samples, guessed = Samples({}, {}), False
     for name, field in _mapping(fields).items():
         if bare_values and not _describes(field):
             samples.values[name] = field
             continue
         needed = name in required or _is_required(field)
-        if (value := _sample_of(field, needed)) is not None:
+        value, is_guess = _sample_of(name, field, needed)
+        if value is not None:
             samples.values[name] = value
-            guessed = guessed or _is_guess(field)
+            guessed = guessed or is_guess
         elif needed:
-            samples.missing.append(name)
+            samples.missing[name] = field
     return samples._replace(guessed=guessed)
 
 
@@ -90,22 +93,16 @@ def _is_required(field: Any) -> bool:
     return dig(field, "required") in (True, "true")
 
 
-def _sample_of(field: Any, needed: bool) -> Any:
-    """An optional field is left to its default, unless the seller shows an example."""
-    places = [("example",), ("examples", "0")]
-    places += [("const",), ("default",), ("enum", "0")] if needed else []
-    found = next((v for place in places if (v := dig(field, *place)) not in (None, "")), None)
-    if found is None and needed and isinstance(dig(field, "properties"), dict):
+def _sample_of(name: str, field: Any, needed: bool) -> tuple[Any, bool]:
+    """A field's value, and whether it is a guess. An optional one is sent only with an example."""
+    shown = (dig(field, "example"), dig(field, "examples", "0"))
+    if (found := next((v for v in shown if v not in (None, "")), None)) is not None or not needed:
+        return found, False
+    found = harmless_choice(name, field)
+    if found is None and isinstance(dig(field, "properties"), dict):
         inner = described_samples(field)
-        return inner.values if inner.values and not inner.missing else None
-    return found
-
-
-def _is_guess(field: Any) -> bool:
-    """Of a field that has a sample."""
-    if _sample_of(field, needed=False) is not None:
-        return False
-    return not isinstance(dig(field, "properties"), dict) or described_samples(field).guessed
+        return (inner.values if inner.values and not inner.missing else None), inner.guessed
+    return found, True
 
 
 def _required_names(schema: Any) -> list[str]:
@@ -120,11 +117,30 @@ def _mapping(value: Any) -> dict[str, Any]:
 def example_input(
     url: str, method: str | None, declared: Any, schema: Any, v2: bool
 ) -> ExampleInput:
-    """`schema` describes `declared`, where the listing has one."""
+    """`schema` describes `declared`, where the listing has one.
+
+    Values are made up only if that completes the request, and never for its path or headers.
+    """
     body, query, path, headers = _parts(method, declared, schema, v2)
-    parts = urlsplit(url)
-    filled = _filled_path(parts.path, body.values | query.values | path.values)
-    in_url = dict(parse_qsl(parts.query))
+    filled = _filled_path(urlsplit(url).path, body.values | query.values | path.values)
+    given = _request(url, method, declared, body, query, headers)
+    if given.missing:
+        guess = _request(url, method, declared, _completed(body), _completed(query), headers)
+        if not guess.missing:
+            given = replace(guess, missing=tuple(GUESSED + name for name in given.missing))
+    return replace(given, path=filled)
+
+
+def _completed(samples: Samples) -> Samples:
+    made = {name: made_up(name, field) for name, field in samples.missing.items()}
+    values = {name: value for name, value in made.items() if value is not None}
+    return Samples(samples.values | values, {name: None for name in made if name not in values})
+
+
+def _request(
+    url: str, method: str | None, declared: Any, body: Samples, query: Samples, headers: Samples
+) -> ExampleInput:
+    in_url = dict(parse_qsl(urlsplit(url).query))
     added = {name: value for name, value in query.values.items() if name not in in_url}
     pairs = _pairs(added, MAX_URL_CHARS)
     missing = [*body.missing, *(name for name in query.missing if name not in in_url)]
@@ -138,12 +154,12 @@ def example_input(
             content, content_type = _encoded(declared, body.values)
         if content is None:
             missing.append("body")
-    names = dict.fromkeys(clean(name, MAX_NAME_CHARS) for name in missing)
-    return ExampleInput(filled, tuple(pairs), content, content_type, tuple(names)[:MAX_MISSING])
+    names = dict.fromkeys(clean(name, MAX_NAME_CHARS).replace(GUESSED, "?") for name in missing)
+    return ExampleInput(None, tuple(pairs), content, content_type, tuple(names)[:MAX_MISSING])
 
 
 def shows_example(method: str | None, declared: Any, schema: Any, v2: bool) -> bool:
-    """Whether the request is the seller's own: it has input, and none taken from a schema."""
+    """Whether the request is the seller's own: it has input, and none of it is our guess."""
     sent = _parts(method, declared, schema, v2)[:3]
     whole = dig(declared, "body") if method not in _METHODS_WITHOUT_BODY else None
     is_text = isinstance(whole, str) and dig(declared, "bodyType") == "text"
@@ -157,7 +173,7 @@ def _parts(method: str | None, declared: Any, schema: Any, v2: bool) -> tuple[Sa
     if isinstance(dig(declared, "properties"), dict) and body.empty and query.empty:
         body = described_samples({"type": "object"} | _only(declared, "properties", "required"))
     if method in _METHODS_WITHOUT_BODY:  # some sellers describe a GET's query as a body
-        query, body = (body if query.empty else query), Samples({}, [])
+        query, body = (body if query.empty else query), Samples({}, {})
     return body, query, path, headers
 
 

@@ -125,7 +125,7 @@ async def draft_template(ledger: Ledger, projections: Projections, url: str) -> 
                 file["responseSchema"] = schema
     # A seller's `${NAME}` must never come to name one of the operator's variables.
     defused = json.loads(json.dumps(file).replace("${", "$ {"))
-    return Draft(defused | {"sideEffects": False}, example.missing)
+    return Draft(defused | {"sideEffects": False}, example.missing_names)
 
 
 def _example_url(url: str, example: ExampleInput) -> str:

@@ -124,7 +124,7 @@ def _odd_terms(version: int) -> dict[str, Shop]:
     }
     cases["needs_input"].gate = partial(behaviours.requires, "question")
     for offer in _offers(cases["input_unknown"]):
-        fields = {"question": {"type": "string", "required": True}}
+        fields = {"photo": {"type": "file", "required": True}}
         offer["outputSchema"]["input"] |= {"bodyType": "json", "bodyFields": fields}
     for offer in _offers(cases["huge_timeout"]):
         offer["maxTimeoutSeconds"] = 1_782_236_662

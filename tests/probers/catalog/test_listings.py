@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledger.events.catalog import ExampleInput, Listing
+from probers.catalog.guesses import NOBODY
 from probers.catalog.listings import listed_url, read_listing
 from projections.rules.networks import BASE, SOLANA
 from sandbox.terms import Terms
@@ -34,12 +35,12 @@ def test_05_field_maps_give_the_sellers_own_samples_and_name_the_rest(key):
         "q": {"type": "string", "required": True, "example": "tides"},
         "side": {"type": "string", "required": True, "enum": ["up", "down"]},
         "limit": {"type": "number", "default": 10},
-        "email": {"type": "string", "required": True},
+        "photo": {"type": "file", "required": True},
         "wallet": "string",
         "note": "string (optional)",
     }
     assert v1({"method": "post", key: fields}).example == ExampleInput(
-        body='{"q":"tides","side":"up"}', content_type=JSON, missing=("email", "wallet")
+        body='{"q":"tides","side":"up"}', content_type=JSON, missing=("photo", "wallet")
     )
 
 
@@ -79,7 +80,7 @@ def test_a_v2_schema_says_what_its_sample_lacks():
 def test_prose_in_place_of_a_query_value_is_not_sent():
     query = {"address": "Ethereum address to receive payment", "chain": "base"}
     assert v1({"method": "GET", "queryParams": query}).example == ExampleInput(
-        query=(("chain", "base"),), missing=("address",)
+        query=(("chain", "base"), ("address", NOBODY)), missing=("guessed:address",)
     )
 
 
