@@ -1,6 +1,6 @@
-"""Quality scores, decisions and verdicts with their signatures."""
+"""Quality scores, decisions, listings and verdicts with their signatures."""
 
-from msgspec import field, to_builtins
+from msgspec import Struct, field, to_builtins
 from msgspec.structs import asdict
 
 from api.context import Context
@@ -10,6 +10,7 @@ from ledger.events.core import RulesAdopted
 from ledger.storage.notary import Notary
 from projections.answers.counterparties import Payee, Personal, Trust
 from projections.answers.decisions import DecisionAnswer, decision_payload
+from projections.answers.lookup import MAX_LISTINGS, listings_on_path, listings_payload
 from projections.answers.quality import QualityAnswer, quality_payload
 
 
@@ -49,6 +50,23 @@ async def signed_decision(
         unchecked=[part for part in quote if part not in checked],
         **signature_of(payload, notary.keys),
     )
+
+
+class SignedListings(Struct, frozen=True):
+    listings: list[str]
+    complete: bool
+    signed_payload: str
+    signature: str
+    signature_alg: str
+    cosignatures: list[str]
+
+
+async def signed_listings(context: Context, url: str) -> SignedListings:
+    async with context.projections.view() as view:
+        found = await listings_on_path(view, url)
+    payload = listings_payload(view, url, found, await context.notary.head(view.size))
+    signature = signature_of(payload, context.notary.keys)
+    return SignedListings(found[:MAX_LISTINGS], len(found) <= MAX_LISTINGS, **signature)
 
 
 class SignedTrust(Trust, frozen=True, kw_only=True):

@@ -34,6 +34,7 @@ CLIENT = "probelog.client"
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 _READS = frozenset({"GET", "HEAD", "OPTIONS"})
+_QUESTION = "/api/v1/decisions"  # a POST that only reads
 _FILES = ("/log/", "/static/")  # the page that refuses a visitor needs its stylesheet
 _NO_SNIFF = (b"x-content-type-options", b"nosniff")
 _NO_STORE = (b"cache-control", b"no-store")
@@ -107,7 +108,7 @@ class Front:
             reply.limiter, reply.pays_if_refused = limiters.bad_keys, True
             reply.limit = reply.left = limiters.bad_keys.limit
             return
-        if scope["method"] not in _READS:
+        if scope["method"] not in _READS and scope["path"] != _QUESTION:
             limiter = limiters.writes
         else:
             limiter = limiters.log if scope["path"].startswith(_FILES) else limiters.reads

@@ -1,9 +1,10 @@
 """Endpoints, their history, and the state of the whole catalog."""
 
+from decimal import Decimal
 from typing import Annotated
 
 from litestar import Router, get
-from litestar.params import FromQuery, PathParameter
+from litestar.params import FromQuery, PathParameter, QueryParameter
 
 from api.context import Context, Injected
 from api.errors import not_found
@@ -18,6 +19,7 @@ from projections.answers.endpoints import (
     EndpointList,
     endpoint_answer,
     endpoint_list,
+    priced_up_to,
 )
 from projections.answers.lookup import find_endpoint
 from projections.answers.stamp import Stamped, stamp
@@ -27,6 +29,10 @@ from projections.rules.terms import Tier
 from projections.rules.urls import endpoint_id
 
 EndpointId = Annotated[str, PathParameter(description="32 hex digits, from the list.")]
+Usdc = Annotated[
+    str | None,
+    QueryParameter(pattern=r"^[0-9]{1,9}(\.[0-9]{1,18})?$", description="USDC, such as 0.01."),
+]
 NO_SUCH_ID = "No endpoint has this id. Find one with /api/v1/endpoints?url=."
 
 
@@ -44,6 +50,7 @@ async def list_endpoints(
     network: Text = None,
     verdict: FromQuery[L0Verdict | None] = None,
     tier: FromQuery[Tier | None] = None,
+    maxPrice: Usdc = None,
     url: Text = None,
     cursor: Cursor = None,
     limit: Limit = PAGE_SIZE,
@@ -51,9 +58,10 @@ async def list_endpoints(
     """Endpoints in the order of their ids. With `url`, only the one that it means, if any."""
     async with context.projections.view() as view:
         if url is None:
-            return await endpoint_list(
+            page = await endpoint_list(
                 view, q=q, network=network, verdict=verdict, tier=tier, cursor=cursor, limit=limit
             )
+            return page if maxPrice is None else priced_up_to(page, Decimal(maxPrice))
         found = await find_endpoint(view, url)
         answer = await endpoint_answer(view, endpoint_id(found.url)) if found else None
         return EndpointList(endpoints=[answer] if answer else [], next_cursor=None, **stamp(view))

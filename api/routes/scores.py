@@ -7,26 +7,28 @@ from typing import Annotated, Literal
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
-from litestar import Response, Router, get
-from litestar.params import QueryParameter
+from litestar import Response, Router, get, post
+from litestar.params import JSONBody, QueryParameter
 from litestar.types import ASGIApp, Receive, Scope, Send
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 
+from api.challenges import Challenge, Decisions, judge
 from api.context import Context, Injected
 from api.decision_board import DecisionBoard
 from api.errors import AnyRequest, invalid_request, not_found
 from api.parameters import NOT_COUNTED, Text, Url, UrlInPath, url_in_path
-from api.rendering import AN_HOUR, BRIEFLY, SVG, badge, signature_of, stamp_headers
-from api.scorecards import SignedDecision, SignedQuality, signed_quality
+from api.rendering import AN_HOUR, BRIEFLY, SVG, badge, stamp_headers
+from api.scorecards import (
+    SignedDecision,
+    SignedListings,
+    SignedQuality,
+    signed_listings,
+    signed_quality,
+)
 from api.selling import Till
 from api.tier_board import TierBoard
 from projections.answers.decisions import GivenQuote
-from projections.answers.lookup import (
-    MAX_LISTINGS,
-    find_endpoint,
-    listings_on_path,
-    listings_payload,
-)
+from projections.answers.lookup import find_endpoint
 from projections.answers.quality import quality_answer
 from projections.answers.stamp import Part, Stamped, stamp
 from projections.answers.tiers import Service, TierAnswer, services
@@ -108,6 +110,14 @@ async def get_decision(
     """ALLOW, WARN or BLOCK for paying this quote at this URL, with reasons and evidence, signed."""
     quote = GivenQuote(payTo, amount, network, asset, scheme or UNSET, transferMethod or UNSET)
     return await decision_board.signed(url, quote)
+
+
+@post("/api/v1/decisions", status_code=200)
+async def post_decisions(
+    context: Injected[Context], decision_board: Injected[DecisionBoard], data: JSONBody[Challenge]
+) -> Decisions:
+    """One signed decision for each offer of a challenge, in order. It writes nothing."""
+    return await judge(context, decision_board, data)
 
 
 @get("/badge/{url:path}", media_type=SVG, cache_control=AN_HOUR)
@@ -224,29 +234,17 @@ async def _score(
     return Response(signed, headers=await till.charge(request, context) if till else None)
 
 
-class SignedListings(Struct, frozen=True):
-    listings: list[str]
-    complete: bool
-    signed_payload: str
-    signature: str
-    signature_alg: str
-    cosignatures: list[str]
-
-
 @get("/api/v1/listings")
 async def get_listings(context: Injected[Context], url: Url) -> SignedListings:
     """The tracked URLs on the path that this URL means, signed. Leave your own query out."""
-    async with context.projections.view() as view:
-        found = await listings_on_path(view, url)
-    payload = listings_payload(view, url, found, await context.notary.head(view.size))
-    signature = signature_of(payload, context.notary.keys)
-    return SignedListings(found[:MAX_LISTINGS], len(found) <= MAX_LISTINGS, **signature)
+    return await signed_listings(context, url)
 
 
 ROUTER = Router(
     "/",
     route_handlers=[
         get_decision,
+        post_decisions,
         get_tier_badge,
         get_listings,
         get_score,

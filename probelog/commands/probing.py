@@ -177,7 +177,7 @@ def _endpoint_text(
             f"{l1.pending} pending, {l1.inconclusive} inconclusive, {l1.retracted} retracted",
         ),
         *([("", f"{l1.doubtful} of {l1.paid} payments are doubtful.")] if l1.doubtful else []),
-        *_explained(wording.CAUSES, *(payment.cause for payment in l1.transactions)),
+        *_explained(wording.CAUSES, *(payment.cause for payment in l1.transactions or ())),
         ("L2", _noted(l2.verdict, l2.reason)),
         *[("", f"{m.path}: expected {m.expected}, found {m.found}") for m in l2.mismatches],
         *([("Template", l2.by_template.verdict)] if l2.by_template else []),

@@ -1,6 +1,9 @@
 """One endpoint, and the searchable list of them."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+
+from msgspec.structs import replace
 
 from ledger.days import to_iso
 from ledger.events.catalog import Offer
@@ -138,6 +141,15 @@ async def endpoint_list(
         next_cursor=keys[-1] if len(rows) > limit else None,
         **stamp(view),
     )
+
+
+def priced_up_to(page: EndpointList, usdc: Decimal) -> EndpointList:
+    """The rows of a page that have an offer at this price or less."""
+
+    def fits(offer: OfferAnswer) -> bool:
+        return offer.amount.isdecimal() and Decimal(offer.amount) <= usdc * 10**6
+
+    return replace(page, endpoints=[e for e in page.endpoints if any(map(fits, e.offers))])
 
 
 def word_tests(q: str | None) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from ledger.days import DAY_MS, to_iso
@@ -49,11 +50,11 @@ class L1Answer(Part, frozen=True):
     delivered_interval: Interval | None
     latency_p50: int | None  # of deliveries, in ms
     latency_p95: int | None
-    transactions: list[Payment]  # every payment that moved money, counted or not
     window_days: int
-    paid: int  # how many those are
+    paid: int  # payments that moved money, counted or not
     doubtful: int  # among them
     tier_withheld: bool  # because of those
+    transactions: list[Payment] | UnsetType = UNSET  # all that are `paid`; not in /decisions
 
 
 class Checked(Part, frozen=True):

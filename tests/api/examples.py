@@ -11,6 +11,7 @@ from ledger.events.catalog import EndpointListed
 from projections.rules.urls import endpoint_id
 from sandbox.chain import usdc
 from sandbox.market.cast import TRUETICK
+from sandbox.terms import Terms
 from tests.api.accountability.scenes import signed
 
 V1 = "/api/v1"
@@ -32,6 +33,7 @@ async def examples_for(deployment, stage, client):
     # Nothing is delivered while the webhooks job is off.
     hook = {"url": "https://hooks.test/in", "events": ["list.changed"]}
     bodies = {
+        f"{V1}/decisions": {"url": url, "accepts": [Terms(url).offer()], "listings": True},
         f"{V1}/signup": {"name": "Ann", "email": "ann@example.test"},
         f"{V1}/lists": {"wallet": pasts.burner.address, "list": "block", "note": "New."},
         f"{V1}/watchlist": {"targetType": "endpoint", "target": url},
