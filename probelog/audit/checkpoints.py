@@ -18,6 +18,7 @@ from ledger.events.core import FORMAT, LedgerCreated
 from ledger.files import read_bounded
 from ledger.key_history import KEY_EVENTS, KEY_TYPES, KeyHistory
 from ledger.notes import ED25519, Note, Verifier
+from ledger.tiles import TiledTree
 from probelog.audit.entries import Page
 from probelog.audit.report import Check, Wrong, blaming
 from probelog.audit.sources import MAX_NOTE_BYTES, Source
@@ -135,31 +136,25 @@ def founding(raw: bytes) -> LedgerCreated:
 
 
 class KeptCheckpoint:
-    """The whole log passes by anyway, so its earlier root is recomputed, with no proof."""
-
-    def __init__(self, path: Path, check: Check) -> None:
-        self._path, self._check = path, check
-        self._note = read_saved_text(path)
-        self._root: bytes | None = None
+    def __init__(self, path: Path) -> None:
+        self._path, self.note = path, read_saved_text(path)
         try:
-            self._kept = Checkpoint.unverified(self._note)
+            self._kept = Checkpoint.unverified(self.note)
         except BadNote as error:
             raise UsageError(f"--since {path}: {error} Give a copy of /log/checkpoint.") from None
 
-    def feed(self, page: Page) -> None:
-        if page.start <= self._kept.size <= page.end:
-            self._root = page.root_at(self._kept.size)
-
-    def finish(self, head: Checkpoint, keys: KeyHistory) -> None:
+    async def check(
+        self, head: Checkpoint, keys: KeyHistory, tree: TiledTree, check: Check
+    ) -> None:
         size, name = self._kept.size, str(self._path)
         try:
-            keys.checkpoint(self._note)
+            keys.checkpoint(self.note)
         except BadNote as error:
             raise Wrong(f"{name} is not a checkpoint of this log. {error}", file=name) from None
         if size > head.size:
             reason = f"{name} signs {size:,} entries, but the log now shows only {head.size:,}."
             raise Wrong(reason, seq=head.size, file=name)
-        if self._root != self._kept.root:
+        if await tree.root(size) != self._kept.root:
             reason = f"The first {size:,} entries are not those that {name} signs: the log forked."
             raise Wrong(reason, file=name)
-        self._check.count("entries_then", size)
+        check.counts["entries_then"] = size

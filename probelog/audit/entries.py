@@ -21,7 +21,7 @@ from ledger.entries import (
 )
 from ledger.errors import BadProof, InvalidEvent
 from ledger.events import TYPE_NAMES
-from ledger.tiles import ENTRIES, WIDTH, RightEdge, Tile, decode_bundle, split_hashes
+from ledger.tiles import ENTRIES, WIDTH, Node, RightEdge, Tile, decode_bundle, split_hashes
 from ledger.tree import HASH_BYTES, leaf_hash
 from probelog.audit.report import Check, Wrong
 from probelog.audit.sources import Source
@@ -70,11 +70,13 @@ async def checked_pages(
     edge: RightEdge | None = None,
     *,
     whole: bool = False,
+    nodes: list[Node] | None = None,
 ) -> AsyncGenerator[Page, None]:
     """No page is known to be the signed log's until this has ended without an error.
 
     `edge` is that of whole bundles to pass over. The entry after them must be known already.
     `whole` decodes the events too, which saves a caller that needs them a second pass.
+    `nodes` gains the hashes of the higher tiles.
     """
     edge = edge or RightEdge()
     prev, at = None if edge.size else NO_PREVIOUS.hex(), 0
@@ -109,6 +111,8 @@ async def checked_pages(
                 if stated[index % WIDTH] != node:
                     reason = f"Hash {index % WIDTH} of {tile.path} is not that of its entries."
                     raise Wrong(reason, file=tile.path)
+                if nodes is not None:
+                    nodes.append(Node(level, index, node))
     finally:
         for task in ahead:
             task.cancel()

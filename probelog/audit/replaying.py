@@ -1,11 +1,12 @@
 """Check 6: replays every projection, and stops wherever a statement says that it was computed."""
 
+import sqlite3
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import Protocol, Self, cast
 
 from anchoring.fetching import Unavailable
 from ledger.checkpoints import Checkpoint
@@ -15,18 +16,22 @@ from ledger.errors import StorageError
 from ledger.events import EVENT_TYPES
 from ledger.events.base import Event
 from ledger.key_history import KeyHistory
+from ledger.storage.database import Database
 from ledger.storage.log import PAGE_ENTRIES
-from ledger.storage.sqlite import SqliteDatabase
 from probelog.audit.claims import Answer, Card
 from probelog.audit.entries import Page
-from probelog.audit.report import Check, Wrong
+from probelog.audit.report import MAX_NOTES, Check, Wrong
 from probelog.audit.sources import Source
+from probelog.audit.store import Store
 from projections.answers.spending import read_outages
 from projections.rules.urls import BadUrl
+from projections.store.builds import Build
+from projections.store.folding import Folding
 from projections.store.replay import Replay
 from projections.store.view import View
 
 STALE_AFTER_MS = HOUR_MS
+_CLAIMS = (Answer.counted_as, Card.counted_as)
 
 # What our own code raises on values that no honest log or answer holds.
 _UNFIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, BadUrl)
@@ -60,31 +65,34 @@ class Watch(Protocol):
 
 @asynccontextmanager
 async def temporary_replay() -> AsyncIterator[Replay]:
-    with TemporaryDirectory(prefix="probelog-audit-") as folder:
-        path = Path(folder, "replay.sqlite")
-        database = await SqliteDatabase.open(path, create=True, durable=False)
-        try:
-            yield await Replay.begin(database, history=False)
-        finally:
-            await database.close()
+    with closing(Store()) as store:
+        yield await Replay.begin(cast(Database, store), history=False)
+
+
+@dataclass
+class _Progress:
+    build: Build | None = None
+    counts: dict[str, int] = field(default_factory=dict)  # of entries, over all runs
+    notes: list[str] = field(default_factory=list)
 
 
 class Replaying:
+    """Goes on from the entries that its store has. With no watches it only reproduces."""
+
     def __init__(
         self,
         replay: Replay,
+        store: Store,
         source: Source,
-        origin: str,
-        claims: Iterable[Answer | Card],
         watches: Sequence[Watch],
         counted: Mapping[str, tuple[type[Event], ...]],
         check: Check,
     ) -> None:
-        self._replay, self._origin, self._check = replay, origin, check
-        self.blob = source.blob
+        self._replay, self._check = replay, check
+        self._progress = store.kept("replay", _Progress)
+        self._old_notes = list(self._progress.notes)
+        self.size, self.blob = replay.build.position.size, source.blob
         self._claims: dict[int, list[Answer | Card]] = {}
-        for claim in sorted(claims, key=lambda claim: claim.stamp):
-            self._claims.setdefault(claim.stamp.size, []).append(claim)
         self._watches, kinds = watches, EVENT_TYPES.values()
         self._checked = {k for k in kinds for watch in watches if issubclass(k, watch.events)}
         self._counted_as = {k: n for k in kinds for n in counted if issubclass(k, counted[n])}
@@ -94,33 +102,82 @@ class Replaying:
         self._fed = self._reached = 0
         self._latest: Answer | Card | None = None  # of those stated just before the next entry
         self._cards: list[tuple[Card, str | None]] = []  # their keys may come later in the log
-        self._halted = False
-        check.counts.update(entries=0, answers=0, scorecards=0)
+        self.halted = False
+        for name, count in (
+            dict.fromkeys(("entries", *_CLAIMS), 0) | self._progress.counts
+        ).items():
+            check.count(name, count)
 
-    async def feed(self, page: Page) -> None:
-        if not self._halted:
-            self._halted = True
-            with self._check.attempt(), self._translating(page.start):
-                await self._feed(page)
-                self._halted = False
+    @classmethod
+    async def resume(
+        cls,
+        store: Store,
+        source: Source,
+        watches: Sequence[Watch],
+        counted: Mapping[str, tuple[type[Event], ...]],
+        check: Check,
+    ) -> Self:
+        database = cast(Database, store)
+        if build := store.kept("replay", _Progress).build:
+            replay = Replay(database, Folding(build, history=False))
+        else:
+            replay = await Replay.begin(database, history=False)
+        return cls(replay, store, source, watches, counted, check)
 
-    async def finish(self, size: int, keys: KeyHistory) -> None:
+    async def expect(self, claims: Iterable[Answer | Card], head: Checkpoint | None) -> None:
+        """Takes statements about the entries so far, whose checkpoint is `head`, or about more."""
+        for claim in sorted(claims, key=lambda claim: claim.stamp):
+            self._claims.setdefault(claim.stamp.size, []).append(claim)
+        if head and head.size in self._claims and not self.halted:
+            with self._check.attempt(), self._translating(head.size):
+                await self._reproduce(head)
+
+    @property
+    def waiting(self) -> bool:
+        """Whether a statement is about entries that it has not reached."""
+        return bool(self._claims) and not self.halted
+
+    async def feed(self, page: Page, origin: str) -> None:
+        first, self.size = self.size, page.end
+        if self.halted or not (self._watches or self._claims):
+            return
+        check, progress, self.halted = self._check, self._progress, True
+        counts, noted = Counter(check.counts), len(check.notes)
+        with check.attempt(), self._translating(page.start):
+            await self._feed(page, first - page.start, origin)
+            self.halted = False
+        for name, more in (Counter(check.counts) - counts).items():
+            if name not in _CLAIMS:
+                progress.counts[name] = progress.counts.get(name, 0) + more
+        progress.notes = [*progress.notes, *check.notes[noted:]][-MAX_NOTES:]
+
+    def conclude_cards(self, keys: KeyHistory) -> None:
         for card, problem in self._cards:
             with self._check.attempt():
                 card.verify(keys)
                 self._conclude(card, problem)
-        if self._halted:
+
+    async def finish(self, size: int, *, old_notes: bool) -> None:
+        if self.halted:
             return
         for watch in self._watches:
             if problem := watch.end():
+                self.halted = True
                 raise Wrong(problem, seq=size - 1)
         await self._note_unrecorded_outages()
+        for note in self._old_notes if old_notes else ():
+            self._check.note(note)
         if self._claims:
             claim = self._claims[max(self._claims)][0]
             raise Unavailable(
                 f"{claim.place} was computed from {claim.stamp.size:,} entries, and this copy of "
                 f"the log has {size:,}. Audit a newer one: if none exists, entries are withheld."
             )
+
+    async def suspend(self) -> None:
+        """Writes to the store what it holds in memory."""
+        await self._replay.settle(0)
+        self._progress.build = self._replay.build
 
     async def view(self, as_of: int = 0) -> View:
         await self._flush()
@@ -137,18 +194,18 @@ class Replaying:
                 f"does not excuse yet: {len(owed):,}, the first to {owed[0].url}."
             )
 
-    async def _feed(self, page: Page) -> None:
+    async def _feed(self, page: Page, first: int, origin: str) -> None:
         """Most entries need no check of their own, and are folded many at a time."""
-        self._entries, self._leaves, self._fed = page.decoded(), page.leaves, 0
+        self._entries, self._leaves, self._fed = page.decoded(), page.leaves, first
         checked, stated = self._checked, any(page.start < size <= page.end for size in self._claims)
         alert = stated or self._is_alert()
-        for place, entry in enumerate(self._entries):
+        for place, entry in enumerate(self._entries[first:], first):
             if alert or type(entry.event) in checked:
                 self._reached = place
                 await self._check_entry(entry, page.raw[place])
                 if entry.seq + 1 in self._claims:
                     self._reached, size = place + 1, entry.seq + 1
-                    await self._reproduce(Checkpoint(self._origin, size, page.root_at(size)))
+                    await self._reproduce(Checkpoint(origin, size, page.root_at(size)))
                 alert = stated or self._is_alert()
         self._reached = len(self._entries)
         await self._flush()
@@ -163,7 +220,7 @@ class Replaying:
             self._fed = self._reached
             with self._translating(self._entries[0].seq):  # no fault of the entry being checked
                 await self._replay.feed(waiting, self._leaves[self._reached - 1])
-            self._check.count("entries", len(waiting))
+            self._check.count("entries", len(waiting) if self._watches else 0)
 
     async def _check_entry(self, entry: Entry, raw: bytes) -> None:
         if self._latest:
@@ -218,5 +275,5 @@ class Replaying:
     def _translating(self, near_seq: int) -> Iterator[None]:
         try:
             yield
-        except (StorageError, *_UNFIT) as error:
+        except (StorageError, sqlite3.Error, *_UNFIT) as error:
             raise Unavailable(f"The replay stopped near entry {near_seq}: {error}") from error

@@ -1,20 +1,27 @@
 """The audit from start to end. `_Audit.run` lists the checks, and makes them."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, aclosing, closing
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, closing, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import choice
+from tempfile import TemporaryDirectory
+from typing import Literal, cast
 
 import httpx
+from msgspec.structs import replace
 
+from anchoring.exporting import BLOBS
 from anchoring.fetching import Unavailable, is_url
-from anchoring.headers import open_headers, work_floor
+from anchoring.headers import Header, Headers, open_headers, work_floor
 from ledger.checkpoints import Checkpoint
 from ledger.entries import decode_entry
 from ledger.errors import InvalidEvent, UsageError
-from ledger.events.core import LedgerCreated
 from ledger.key_history import KeyHistory
 from ledger.masking import hide
+from ledger.notes import Verifier
+from ledger.tiles import WIDTH, Node
 from probelog.audit.checkpoints import (
     KeptCheckpoint,
     SignedHead,
@@ -26,11 +33,13 @@ from probelog.audit.checkpoints import (
 from probelog.audit.claims import Answer, Card, Sampling, read_scorecards
 from probelog.audit.derived import COUNTED, watches
 from probelog.audit.entries import Page, checked_pages
+from probelog.audit.memory import Memory, Verified, open_state
 from probelog.audit.payments import PaymentAudit
-from probelog.audit.replaying import Replaying, temporary_replay
+from probelog.audit.replaying import Replaying
 from probelog.audit.report import TITLES, Check, Report, Wrong
-from probelog.audit.seals import Seals, check_blocks
+from probelog.audit.seals import Day, Sealing, Seals, check_blocks
 from probelog.audit.sources import Site, Source, open_source
+from probelog.audit.store import Store
 from probelog.audit.witnesses import Witnesses
 from probers.chain.errors import ChainUnreadable
 from probers.chain.reader import open_chain
@@ -46,6 +55,7 @@ _PAYMENT_FAMILIES = ("payment.", "wallet.")
 class Options:
     key: str | None = None
     since: Path | None = None
+    state: Path | None = None
     bitcoin: str | None = None
     min_work_bits: int | None = None
     scorecards: Sequence[Path] = ()
@@ -58,7 +68,14 @@ class Options:
 
 async def audit_log(place: str | Path | Source, options: Options | None = None) -> Report:
     """Audits a URL or a folder. Only a wrong argument raises: all else is in the report."""
-    options = options or Options()
+    async with open_auditor(place, options or Options()) as auditor:
+        return await auditor.run()
+
+
+@asynccontextmanager
+async def open_auditor(
+    place: str | Path | Source, options: Options, memory: Memory | None = None
+) -> AsyncIterator["Auditor"]:
     rpc_urls = (options.rpc,) if isinstance(options.rpc, str) else options.rpc or ()
     for url in filter(is_url, (*rpc_urls, options.bitcoin or "")):
         hide(url)  # it may hold a provider's key
@@ -74,20 +91,79 @@ async def audit_log(place: str | Path | Source, options: Options | None = None) 
             transport = httpx.AsyncBaseTransport()  # nothing is fetched, and TLS is slow to set up
         client = await stack.enter_async_context(operator_client(transport, headers=HEADERS))
         source = place if isinstance(place, Source) else open_source(str(place), client)
-        audit = _Audit(source, options, client, stack)
-        await audit.run()
-    if options.key is None:
-        audit.report["signature"].waive("Give --key the log's key: anyone can sign with their own.")
-    audit.report.close()
-    return audit.report
+        if options.state:
+            memory = await stack.enter_async_context(open_state(options.state))
+        elif not memory:
+            memory = Memory(Path(stack.enter_context(TemporaryDirectory(prefix="probelog-audit-"))))
+        yield Auditor(source, options, memory, client)
 
 
-def _blank_report(options: Options) -> Report:
+class Auditor:
+    """One source and what is known of it. Each run reads the entries that no earlier one has."""
+
+    def __init__(
+        self, source: Source, options: Options, memory: Memory, client: httpx.AsyncClient
+    ) -> None:
+        """Reads the auditor's own files, so that a mistake in one shows before any long work."""
+        self.source, self.options, self.memory = source, options, memory
+        self.key = None if options.key is None else given_key(options.key)
+        if self.key and memory.verified and not memory.verified.keys.has(self.key.vkey):
+            raise UsageError(
+                f"{memory.folder} follows a log that has not had this --key. If the key is new, "
+                "leave it out: rotations are followed. For another log, give another folder."
+            )
+        self.kept = KeptCheckpoint(options.since) if options.since else None
+        self.signed = [card for path in options.scorecards for card in read_scorecards(path)]
+        self.headers = None
+        if options.bitcoin is not None:
+            self.headers = open_headers(options.bitcoin, client, HEADER_TIMEOUT_S)
+        self.days: dict[str, Day] = {}  # with their files, as the last run found them good
+        self.blocks: dict[int, Header] = {}  # those that proofs led to
+
+    async def run(self, *, following: bool = False, sample: bool = True) -> Report:
+        """`following` wants recent cosignatures, and leaves out the notes of earlier runs."""
+        pinned = self.key or self.memory.verified
+        try:
+            with ExitStack() as stores:
+                await (audit := _Audit(self, stores, following=following, sample=sample)).run()
+        finally:
+            await self.memory.load()
+        report = audit.report
+        if not pinned:
+            report["signature"].waive("Give --key the log's key: anyone can sign with their own.")
+        self._recall_findings(report)
+        report.close()
+        return report
+
+    def _recall_findings(self, report: Report) -> None:
+        """A finding stands until its check passes. One about an answer cannot be made again."""
+        findings = dict(self.memory.findings)
+        for check in (report["bitcoin"], report["replay"], report["payments"]):
+            old = findings.get(check.name)
+            if old and check.status == "passed" and not (old.file or "").startswith("/"):
+                del findings[check.name]
+            elif old:
+                if check.status == "failed" and check.reason != old.reason:
+                    check.note(f"This run also found: {check.reason}")
+                if check.reason != old.reason:
+                    check.note(f"An earlier run found this. {self.memory.folder} keeps it.")
+                check.requested, check.status = True, "failed"
+                check.reason, check.seq, check.file = old.reason, old.seq, old.file
+            elif check.status == "failed" and not self._blames_a_copy(check.file or ""):
+                findings[check.name] = check
+        self.memory.keep_findings(findings)
+
+    def _blames_a_copy(self, file: str) -> bool:
+        """Anyone's disk may have damaged it, so that is not held against the log."""
+        return file.startswith((BLOBS, "digests")) or file in map(str, self.options.scorecards)
+
+
+def _blank_report(options: Options, memory: Memory) -> Report:
     report = Report(checks=[Check(number=n, name=name) for n, name in enumerate(TITLES, 1)])
     if not options.witnesses:
         report.checks.remove(report["witnesses"])
     for name, requested, hint in (
-        ("since", options.since is not None, "Give --since a checkpoint that you kept."),
+        ("since", options.since or memory.verified, "Give --since a checkpoint that you kept."),
         ("bitcoin", options.bitcoin is not None, "Give --bitcoin a source of block headers."),
         ("replay", options.replay, "Left out by --no-replay."),
         ("payments", options.rpc is not None, "Give --rpc the URL of a Base node."),
@@ -99,22 +175,17 @@ def _blank_report(options: Options) -> Report:
 
 class _Audit:
     def __init__(
-        self, source: Source, options: Options, client: httpx.AsyncClient, stack: AsyncExitStack
+        self, auditor: Auditor, closing_all: ExitStack, *, following: bool, sample: bool
     ) -> None:
-        """Reads the auditor's own files, so that a mistake in one shows before any long work."""
-        self.report = report = _blank_report(options)
-        self._options, self._stack = options, stack
-        self._source = source
-        self._key = None if options.key is None else given_key(options.key)
-        self._kept = KeptCheckpoint(options.since, report["since"]) if options.since else None
-        self._signed = [card for path in options.scorecards for card in read_scorecards(path)]
-        self._headers = None
-        if options.bitcoin is not None:
-            self._headers = open_headers(options.bitcoin, client, HEADER_TIMEOUT_S)
-        self._sampling = Sampling(report["replay"])
-        self._payments = stack.enter_context(closing(PaymentAudit()))
-        self._replaying: Replaying | None = None
-        self._last_at = 0
+        self._auditor, self._closing_all = auditor, closing_all
+        self._source, self._options, self._memory = auditor.source, auditor.options, auditor.memory
+        self._following, self._sample = following, sample
+        self.report = _blank_report(self._options, self._memory)
+        self._stores: dict[str, Store] = {}  # by check
+        # The first checks the log. A second begins anew, for statements that the first has passed.
+        self._replays: list[Replaying] = []
+        self._payments: _Payments | None = None
+        self._first_size = self._memory.size
 
     async def run(self) -> None:
         """Reads the log once, shows each page to every check, and concludes them in this order.
@@ -128,143 +199,281 @@ class _Audit:
         7. The payments are those on Base.
         8. Enough witnesses have cosigned.
         """
-        report = self.report
-        if (signed_log := await self._check_signature_and_entries()) is None:  # 1 and 2
+        report, memory = self.report, self._memory
+        if (log := await self._read_and_sample()) is None:  # 1 and 2
             return
-        head, keys, seals = signed_log
-        if self._kept:  # 3
+        head, keys, hashes = log.head, log.keys, memory.tree(log.head.size)
+        report.simulated = log.simulated
+        if self._options.state:
+            report["entries"].counts["new_entries"] = head.size - self._first_size
+        if self._first_size:  # 3
+            report["since"].counts["entries_then"] = self._first_size
+        if kept := self._auditor.kept:
             with report["since"].attempt():
-                self._kept.finish(head, keys)
-        if report["seals"].clear:  # 4
+                await kept.check(head, keys, hashes, report["since"])
+        sealed = report["seals"].clear
+        seals = Seals(keys, report["seals"], deepcopy(log.seals))
+        if sealed:  # 4
             with report["seals"].attempt():
-                await seals.finish(self._source)
-        if self._headers:  # 5
+                await self._check_digest_files(seals)
+        if self._auditor.headers:  # 5
             with report["bitcoin"].attempt():
-                if not report["seals"].clear:
-                    raise Unavailable("It needs check 4 to pass.")
-                floor = work_floor(self._options.min_work_bits, simulated=bool(report.simulated))
-                await check_blocks(seals.days.values(), self._headers, floor, report["bitcoin"])
-        if self._replaying:  # 6
+                await self._check_blocks(seals, self._auditor.headers)
+        for replaying in self._replays:  # 6
+            replaying.conclude_cards(keys)
+        if self._replays:
             with report["replay"].attempt():
-                await self._replaying.finish(head.size, keys)
-        if report["payments"].clear:  # 7
+                await self._replays[0].finish(head.size, old_notes=not self._following)
+        if self._payments and report["payments"].clear:  # 7
             with report["payments"].attempt():
-                await self._check_payments(report["payments"])
+                await self._payments.verify(self._options)
         if (witnesses := self._options.witnesses) and report["witnesses"].clear:  # 8
             with report["witnesses"].attempt():
-                witnesses.finish(head, keys, report["witnesses"])
+                await witnesses.finish(
+                    head, keys, hashes, report["witnesses"], live=self._following
+                )
+        await self._seek_fork()
+        if sealed:
+            await self._save()
         for check in report.checks:
             check.conclude()
         if not seals.days and seals.state.today > seals.state.due:
             report["seals"].waive("A day has ended, and there is no seal to check.")
 
-    async def _check_signature_and_entries(self) -> tuple[Checkpoint, KeyHistory, Seals] | None:
-        """None unless both pass. They go together, since the entries hold the key's rotations."""
+    async def _read_and_sample(self) -> Verified | None:
+        """Answers are sampled with the ledger at hand, and the log is then read on to them."""
+        if not await self._locate():
+            return None
+        if self.report["payments"].requested:
+            self._payments = _Payments(*await self._open_store("payments"), self.report["payments"])
+        if self._options.replay:
+            _, size = await self._open_store("replay")
+            # A service's answers may lag a little, so they are best taken before its checkpoint.
+            if size and self._memory.verified:
+                await self._begin_replay(self._memory.verified.head.origin)
+                await self._take_samples()
+                return await self._read()
+        if (log := await self._read()) and self._replays:
+            await self._take_samples()
+            if any(replaying.waiting for replaying in self._replays):
+                return await self._read()
+        return log
+
+    async def _begin_replay(self, origin: str) -> None:
+        store, check = self._stores["replay"], self.report["replay"]
+        rules = watches(origin)
+        self._replays.append(await Replaying.resume(store, self._source, rules, COUNTED, check))
+
+    async def _locate(self) -> bool:
         report = self.report
+        if self._memory.fork:
+            return self._stop(report["since"], Wrong(self._memory.fork))
         with report["signature"].attempt():
-            signed = await self._read_head()
+            await self._source.locate()
         if not report["signature"].clear:
-            self._passes(report["signature"])
-            return None
-        head = signed.head
-        with report["entries"].attempt():
-            keys, seals = await self._read_log(head)
-        with report["signature"].attempt():
-            if report["entries"].clear:
-                report.key = signed.verify(keys, report["signature"])
-            elif not signed.by_trusted_key:
-                raise Unavailable("It needs check 2 to pass, to follow the key's rotations.")
-        report["signature"].conclude()
-        if not self._passes(report["entries"]) or not self._passes(report["signature"]):
-            return None
-        return head, keys, seals
-
-    def _passes(self, needed: Check) -> bool:
-        """What was found in entries that are not the signed log's means nothing."""
-        needed.conclude()
-        if not needed.clear:
-            for later in self.report.checks[needed.number :]:
-                if later.requested:
-                    reason = f"It needs check {needed.number} to pass."
-                    blank = Check(number=later.number, name=later.name, reason=reason)
-                    self.report.checks[later.number - 1] = blank
-        return needed.clear
-
-    async def _read_head(self) -> SignedHead:
-        report, source = self.report, self._source
-        if isinstance(source, Site):
-            await source.locate()
-            if self._options.replay:
-                with report["replay"].attempt():
-                    await self._sampling.run(source)
+            return self._stop(report["signature"])
         if self._options.witnesses:
             with report["witnesses"].attempt():
-                await self._options.witnesses.read(source, report["witnesses"])
-        signed = await read_head(source, self._key, report["signature"])
-        head, report.checkpoint = signed.head, signed.note
-        report.origin, report.size, report.root = head.origin, head.size, head.root.hex()
-        return signed
+                await self._options.witnesses.read(self._source, report["witnesses"])
+        return True
 
-    async def _read_log(self, head: Checkpoint) -> tuple[KeyHistory, Seals]:
-        sealing, paying = self.report["seals"], self.report["payments"]
-        pages = checked_pages(
-            self._source, head, self.report["entries"], whole=self._options.replay
-        )
-        async with aclosing(pages):
-            async for page in pages:
-                if page.start == 0:
-                    await self._begin(created := founding(page.raw[0]))
-                    keys = KeyHistory.begin(created)
-                    seals = Seals(keys, sealing)
-                follow_keys(keys, page)
-                if self._kept:
-                    self._kept.feed(page)
-                if self._options.witnesses:
-                    self._options.witnesses.feed(page)
-                if sealing.clear:
-                    with sealing.attempt():
-                        seals.feed(page)
-                if self._replaying:
-                    await self._replaying.feed(page)
-                if paying.clear:
-                    with paying.attempt():
-                        self._feed_payments(page)
-                if self._options.progress:
-                    self._options.progress(page.end, head.size)
-        return keys, seals
+    async def _open_store(self, name: str) -> tuple[Store, int]:
+        store, size = await self._memory.open_store(name)
+        self._stores[name] = self._closing_all.enter_context(closing(store))
+        return store, size
 
-    async def _begin(self, created: LedgerCreated) -> None:
-        self.report.simulated = created.sandbox
-        if not (check := self.report["replay"]).requested:
-            return
-        claims: list[Answer | Card] = [*self._sampling.answers]
-        for signed in (*self._signed, *self._sampling.signed):
+    async def _take_samples(self) -> None:
+        check, [replaying] = self.report["replay"], self._replays
+        sampling = Sampling(check)
+        if isinstance(self._source, Site) and self._sample:
+            with check.attempt():
+                await sampling.run(self._source)
+        claims: list[Answer | Card] = [*sampling.answers]
+        for signed in (*self._auditor.signed, *sampling.signed):
             with check.attempt():
                 claims.append(signed.card())
-        if not claims and check.clear:
+        if not claims and check.clear and not self._following:
             check.note("Nothing was compared: this source holds the log alone, with no answers.")
-        replay = await self._stack.enter_async_context(temporary_replay())
-        origin = created.origin
-        self._replaying = Replaying(
-            replay, self._source, origin, claims, watches(origin), COUNTED, check
-        )
+        size, known = replaying.size, cast(Verified, self._memory.verified).head
+        head = Checkpoint(known.origin, size, await self._memory.tree(known.size).root(size))
+        await replaying.expect((claim for claim in claims if claim.stamp.size >= size), head)
+        if earlier := [claim for claim in claims if claim.stamp.size < size]:
+            store = self._closing_all.enter_context(closing(Store()))
+            self._replays.append(await Replaying.resume(store, self._source, (), {}, check))
+            await self._replays[-1].expect(earlier, None)
 
-    def _feed_payments(self, page: Page) -> None:
-        self._last_at = page.envelopes[-1].at
-        for envelope, name, raw in zip(page.envelopes, page.names, page.raw, strict=True):
-            if name.startswith(_PAYMENT_FAMILIES):
-                try:
-                    self._payments.feed(decode_entry(raw))
-                except InvalidEvent as error:
-                    raise Wrong(str(error), seq=envelope.seq) from None
+    async def _read(self) -> Verified | None:
+        """None unless checks 1 and 2 pass. They go together, since entries hold key rotations."""
+        report, memory = self.report, self._memory
+        signature, entries = report["signature"], report["entries"]
+        key = self._auditor.key
+        if memory.verified and (self._first_size or not key):
+            key = Verifier.parse(memory.verified.keys.active("log")[-1])
+        with signature.attempt():
+            signed = await read_head(self._source, key, signature)
+        if not signature.clear:
+            self._stop(signature)
+            return None
+        head, report.checkpoint = signed.head, signed.note
+        report.origin, report.size, report.root = head.origin, head.size, head.root.hex()
+        with entries.attempt():
+            await memory.compare(self._source, signed.note)
+        if entries.clear and (memory.fork or head.size < memory.size):
+            stale = (
+                f"The source shows only the first {head.size:,} entries: it is a stale copy, or "
+                "the log was rolled back."
+            )
+            self._stop(report["since"], Wrong(memory.fork) if memory.fork else Unavailable(stale))
+            return None
+        nodes: list[Node] = []
+        if entries.clear:
+            with entries.attempt():
+                log = await self._read_entries(signed, nodes)
+        with signature.attempt():
+            if entries.clear:
+                report.key = signed.verify(log.keys, signature)
+            elif not signed.by_trusted_key:
+                raise Unavailable("It needs check 2 to pass, to follow the key's rotations.")
+        for check in (entries, signature, report["seals"]):
+            # The source may never show it again.
+            if check.status == "failed" and (path := memory.keep_refused(signed.note)):
+                check.note(f"Its checkpoint is kept as {path}")
+        if not (entries.clear and signature.clear):
+            signature.conclude()
+            self._stop(signature if entries.clear else entries)
+            return None
+        await memory.advance(log, nodes)
+        return log
 
-    async def _check_payments(self, check: Check) -> None:
-        settings = ChainSettings(rpc_url=self._options.rpc)
+    async def _read_entries(self, signed: SignedHead, nodes: list[Node]) -> Verified:
+        """From the bundle with the last entry that all checks know, which the next must follow."""
+        head, memory, sealing = signed.head, self._memory, self.report["seals"]
+        old, known, log = memory.verified, 0, None
+        if old and old.seals and old.simulated is not None:
+            known, log = memory.size, replace(deepcopy(old), checkpoint=signed.note)
+        if self._options.replay and not self._replays:
+            await self._begin_replay(head.origin)
+        readers: list[Replaying | _Payments] = [
+            *self._replays,
+            *([self._payments] if self._payments else ()),
+        ]
+        start = min([known, *(reader.size for reader in readers)])
+        if log and start == head.size:
+            return log
+        edge = await memory.tree(max(start - 1, 0) // WIDTH * WIDTH).right_edge()
+        replayed, check = self._options.replay, self.report["entries"]
+        pages = checked_pages(self._source, head, check, edge, whole=replayed, nodes=nodes)
+        async with aclosing(pages):
+            async for page in pages:
+                if log is None:
+                    created = founding(page.raw[0])
+                    self.report.simulated = created.sandbox
+                    log = Verified(
+                        signed.note, KeyHistory.begin(created), Sealing(), created.sandbox
+                    )
+                memory.add_page(page)
+                follow_keys(log.keys, page, known)
+                if sealing.clear:
+                    with sealing.attempt():
+                        Seals(log.keys, sealing, log.seals).feed(page, known)
+                for reader in readers:
+                    if reader.size < page.end:
+                        await reader.feed(page, head.origin)
+                if self._options.progress:
+                    self._options.progress(page.end, head.size)
+        return cast(Verified, log)
+
+    def _stop(self, needed: Check, cause: Wrong | Unavailable | None = None) -> Literal[False]:
+        """What was found in entries that are not the signed log's means nothing."""
+        if cause:
+            with needed.attempt():
+                raise cause
+        for place, other in enumerate(self.report.checks):
+            if other.requested and (other.number > needed.number or other.clear):
+                reason = f"It needs check {needed.number} to pass."
+                if other.status != "passed":
+                    self.report.checks[place] = Check(
+                        number=other.number, name=other.name, reason=reason
+                    )
+        return False
+
+    async def _check_digest_files(self, seals: Seals) -> None:
+        """Every day's at the first run, and then those that have changed and one other."""
+        read = self._auditor.days
+        names = [
+            n for n, day in seals.days.items() if n not in read or read[n].proofs != day.proofs
+        ]
+        if others := sorted(seals.days.keys() - names):
+            names.append(choice(others))
+        for name in seals.days.keys() - names:
+            seals.days[name].published = read[name].published
+        await seals.finish(self._source, names)
+        self._auditor.days = seals.days
+
+    async def _check_blocks(self, seals: Seals, headers: Headers) -> None:
+        report, blocks = self.report, dict(self._auditor.blocks)
+        if not report["seals"].clear:
+            raise Unavailable("It needs check 4 to pass.")
+
+        async def header(height: int) -> Header:
+            if height not in blocks:
+                blocks[height] = await headers(height)
+            return blocks[height]
+
+        floor = work_floor(self._options.min_work_bits, simulated=bool(report.simulated))
+        await check_blocks(seals.days.values(), header, floor, report["bitcoin"])
+        self._auditor.blocks = blocks
+
+    async def _seek_fork(self) -> None:
+        """Keeps the proof, where a witness or the auditor holds a checkpoint of another history."""
+        kept, witnesses = self._auditor.kept, self._options.witnesses
+        notes = [found.note.decode() for found in witnesses.found] if witnesses else []
+        for note in (*notes, *([kept.note] if kept else ())):
+            if not self._memory.fork and Checkpoint.unverified(note).size <= self._memory.size:
+                with suppress(Wrong):  # its own check names a false one
+                    await self._memory.compare(self._source, note)
+
+    async def _save(self) -> None:
+        """A check that failed or broke off keeps its place, and meets the same entries again."""
+        if not self._options.state:
+            return
+        done = []
+        if self._replays and not self._replays[0].halted:
+            await self._replays[0].suspend()
+            done.append(self._stores["replay"])
+        if self.report["payments"].clear:
+            done.append(self._stores["payments"])
+        self._memory.save(done)
+
+
+@dataclass
+class _LastEntry:
+    at: int = 0
+
+
+class _Payments:
+    def __init__(self, store: Store, size: int, check: Check) -> None:
+        self.size, self._check = size, check
+        self._audit, self._last = PaymentAudit(), store.kept("last", _LastEntry)
+
+    async def feed(self, page: Page, origin: str) -> None:
+        first, self.size, self._last.at = self.size, page.end, page.envelopes[-1].at
+        if not self._check.clear:
+            return
+        with self._check.attempt():
+            for envelope, name, raw in zip(page.envelopes, page.names, page.raw, strict=True):
+                if name.startswith(_PAYMENT_FAMILIES) and envelope.seq >= first:
+                    try:
+                        self._audit.feed(decode_entry(raw))
+                    except InvalidEvent as error:
+                        raise Wrong(str(error), seq=envelope.seq) from None
+
+    async def verify(self, options: Options) -> None:
         try:
-            async with open_chain(settings, self._options.transport) as chain:
-                counts = await self._payments.verify(chain, self._last_at)
+            async with open_chain(ChainSettings(rpc_url=options.rpc), options.transport) as chain:
+                counts = await self._audit.verify(chain, self._last.at)
         except ChainUnreadable as error:
             raise Unavailable(str(error)) from None
-        check.counts.update(counts._asdict())
-        for line in self._payments.notes:
-            check.note(line)
+        self._check.counts.update(counts._asdict())
+        for line in self._audit.notes:
+            self._check.note(line)

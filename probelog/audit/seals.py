@@ -52,7 +52,7 @@ class Day:
 
 @dataclass
 class Sealing:
-    """What the entries so far say about seals. A monitor keeps it between looks."""
+    """What the entries so far say about seals. `--state` keeps it between runs."""
 
     days: dict[str, Day] = field(default_factory=dict)
     today: int = -1  # days since 1970, of the last entry
@@ -70,7 +70,6 @@ class Seals:
         self.state = state or Sealing()
         self.days = self.state.days
         self._keys, self._check = keys, check
-        check.counts.update(days=0, ots_files=0)
 
     def feed(self, page: Page, start: int = 0) -> None:
         """Takes the page's entries from the seq `start` on."""
@@ -101,6 +100,7 @@ class Seals:
 
     async def finish(self, source: Source, names: Iterable[str] | None = None) -> None:
         """Reads the digest files of these days, or of all."""
+        self._check.counts.update(days=len(self.days), ots_files=0)
         if unsealed := self.state.today - self.state.due:
             self._check.count("days_not_yet_sealed", unsealed)
             self._check.note(f"No day from {day_of(self.state.due * DAY_MS)} on is sealed yet.")
@@ -153,7 +153,6 @@ class Seals:
         if (head.size, head.root) != (size, root):
             return f"holds a checkpoint that is not that of the end of {due}."
         self.days[due], state.sealed, state.due = Day(seal), (size, root), state.due + 1
-        self._check.count("days")
         return None
 
     def _check_ots(self, day: Day, ots: bytes, *, cached: bool) -> None:

@@ -23,6 +23,9 @@ MAX_RATE_WAIT_S = 300
 
 
 class Source:
+    async def locate(self) -> None:
+        """Raises Unavailable if no log is there now."""
+
     async def find(self, path: str, max_bytes: int) -> bytes | None:
         """None if the source says that it has no such file."""
         raise NotImplementedError
@@ -45,6 +48,10 @@ class Source:
 class Folder(Source):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+
+    async def locate(self) -> None:
+        if not (self._folder / CHECKPOINT).is_file():
+            raise Unavailable("The folder holds no checkpoint now.")
 
     async def find(self, path: str, max_bytes: int) -> bytes | None:
         file = self._folder / path

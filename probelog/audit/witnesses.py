@@ -11,8 +11,8 @@ from ledger.days import MINUTE_MS, SECOND_MS
 from ledger.errors import BadNote, UsageError
 from ledger.key_history import KeyHistory
 from ledger.notes import COSIGNATURE, Note, Verifier, cosigned_at_s
+from ledger.tiles import TiledTree
 from probelog.audit.checkpoints import given_key
-from probelog.audit.entries import Page
 from probelog.audit.report import Check, Wrong, blaming
 from probelog.audit.sources import MAX_NOTE_BYTES, Source
 
@@ -40,11 +40,10 @@ class Witnesses:
             )
         self._max_age_ms = max_age_minutes * MINUTE_MS
         self.found: list[Cosignature] = []
-        self.roots: dict[int, bytes] = {}  # the log's own, at the cosigned sizes
 
     async def read(self, source: Source, check: Check) -> None:
         """Before the checkpoint is read, so that none of these is newer."""
-        self.found, self.roots = [], {}
+        self.found = []
         for witness in self._witnesses:
             try:
                 if (note := await source.find(path := path_of(witness), MAX_NOTE_BYTES)) is None:
@@ -56,13 +55,8 @@ class Witnesses:
             except BadNote as error:
                 raise Wrong(f"{path}: {error}", file=path) from None
 
-    def feed(self, page: Page) -> None:
-        for found in self.found:
-            if page.start <= found.head.size <= page.end:
-                self.roots[found.head.size] = page.root_at(found.head.size)
-
-    def finish(
-        self, head: Checkpoint, keys: KeyHistory, check: Check, *, live: bool = False
+    async def finish(
+        self, head: Checkpoint, keys: KeyHistory, tree: TiledTree, check: Check, *, live: bool
     ) -> None:
         """A copy of any age passes if it is cosigned whole. A `live` log must not stand still."""
         sizes = []
@@ -73,7 +67,7 @@ class Witnesses:
                 continue
             with blaming(path):
                 keys.checkpoint(found.note)
-            if self.roots[size] != found.head.root:
+            if await tree.root(size) != found.head.root:
                 reason = f"The first {size:,} entries are not those that {name} cosigned"
                 raise Wrong(f"{reason}: the log forked.", file=path)
             if (age_ms := wall_clock() - found.at) > self._max_age_ms:

@@ -1,6 +1,6 @@
 """Commands for a stranger who checks a log. They need no data folder."""
 
-import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +10,8 @@ from ledger.checkpoints import InclusionProof
 from ledger.entries import MAX_ENTRY_BYTES
 from ledger.errors import UsageError
 from probelog.audit.checkpoints import given_key, read_given_file, read_saved_text
-from probelog.audit.monitor import EXIT_CODES, open_monitor
-from probelog.audit.run import Options, audit_log
+from probelog.audit.monitor import EXIT_CODES, news
+from probelog.audit.run import Options, audit_log, open_auditor
 from probelog.audit.witnesses import MAX_AGE_MINUTES, Witnesses
 from probelog.terminal import Flag, Json, progress_bar, report
 
@@ -70,48 +70,41 @@ async def audit(
     witness_minutes
         How old a cosignature may be, with --follow or where the log has grown since.
     follow
-        Keep watching: check new entries, keys, seals and cosignatures, until evidence is wrong.
+        Audit again and again, with a line for each piece of news, until evidence is wrong.
     state
-        The folder where --follow keeps what it has seen, and any proof of a fork.
+        A folder that keeps the log's key and what was checked, so that only new entries are read.
     every_seconds
         The pause between the looks of --follow.
     once
-        With --follow, look once and exit.
+        With --follow, look once and exit. With no news, it prints nothing.
     """
     witnesses = None
     if witness or quorum is not None:
         witnesses = Witnesses(witness or (), quorum, witness_minutes)
-    if follow or state or once:
-        if not (follow and state):
-            raise UsageError("To monitor a log, give both --follow and --state FOLDER.")
-        if since or bitcoin or min_work_bits or scorecard or rpc:
-            raise UsageError(
-                "--follow checks entries, keys, seals and witnesses. For --since, --bitcoin, "
-                "--scorecard or --rpc, run an audit without it."
-            )
-        async with open_monitor(source, state, key, witnesses) as monitor:
-            said = None
-            while True:
-                look = await monitor.look()
-                if look.new_entries or (look.status, look.reason) != said:
-                    report(look, look.text, json=json)
-                said = look.status, look.reason
-                if once or EXIT_CODES[look.status] == 1:
-                    return EXIT_CODES[look.status]
-                await asyncio.sleep(every_seconds)
+    if (follow and not state) or (once and not follow):
+        raise UsageError("To monitor a log, give both --follow and --state FOLDER.")
+    if follow and scorecard:
+        raise UsageError("--scorecard is checked once. Leave out --follow.")
+    options = Options(
+        key=key,
+        since=since,
+        state=state,
+        bitcoin=bitcoin,
+        min_work_bits=min_work_bits,
+        scorecards=scorecard or (),
+        rpc=tuple(rpc) if rpc else None,
+        witnesses=witnesses,
+        replay=replay,
+    )
+    if follow:
+        code = 0
+        async with open_auditor(source, options) as auditor:
+            async for look in news(auditor, every_seconds, once=once):
+                report(look, look.text, json=json)
+                code = EXIT_CODES[look.status]
+        return code
     with progress_bar("Auditing") as progress:
-        options = Options(
-            key=key,
-            since=since,
-            bitcoin=bitcoin,
-            min_work_bits=min_work_bits,
-            scorecards=scorecard or (),
-            rpc=tuple(rpc) if rpc else None,
-            witnesses=witnesses,
-            replay=replay,
-            progress=progress,
-        )
-        found = await audit_log(source, options)
+        found = await audit_log(source, replace(options, progress=progress))
     report(found, found.text, json=json)
     return found.exit_code
 

@@ -9,11 +9,11 @@ from ledger.clock import wall_clock
 from ledger.days import HOUR_MS
 from ledger.errors import UsageError
 from ledger.notes import COSIGNATURE, Verifier
-from probelog.audit.monitor import open_monitor
 from probelog.audit.run import Options, audit_log
 from probelog.audit.witnesses import Witnesses
 from tests.api.clients import served
 from tests.deployments import probelog
+from tests.probelog.audit.looks import look
 from tests.witnessing import export, grow, open_twin, open_witnessed
 
 
@@ -61,8 +61,8 @@ async def test_a_fork_cannot_borrow_the_cosignatures_of_the_real_log(log, tmp_pa
     shutil.copytree(real / "cosigned", forked / "cosigned")
     found = await audited(forked, log.keys, 1)
     assert (found.exit_code, "the log forked" in found["witnesses"].reason) == (1, True)
-    async with open_monitor(str(forked), tmp_path / "m", None, Witnesses(log.keys, 1, 60)) as seer:
-        assert (await seer.look()).status == "forked"
+    seen = await look(forked, tmp_path / "m", witnesses=Witnesses(log.keys, 1, 60))
+    assert seen.status == "forked"
 
 
 async def test_a_cosignature_moved_to_another_checkpoint_is_wrong(log, tmp_path):
@@ -90,8 +90,7 @@ async def test_a_monitor_notices_that_it_is_shown_a_frozen_log(log, tmp_path, tw
     place = str(await export(log.deployment, tmp_path / "log"))
     for minutes, status in ((60, "not_checked"), (180, "ok")):
         required = Witnesses(log.keys, None, minutes)
-        async with open_monitor(place, tmp_path / "state", None, required) as monitor:
-            assert (await monitor.look()).status == status
+        assert (await look(place, tmp_path / "state", witnesses=required)).status == status
 
 
 async def test_one_key_under_two_names_is_one_witness(log):

@@ -15,24 +15,19 @@ from ledger import tree
 from ledger.checkpoints import Checkpoint
 from ledger.errors import UsageError
 from ledger.notes import Signer, Verifier
-from probelog.audit.monitor import open_monitor
+from probelog.audit.memory import open_state
 from probelog.operator.rotation import retire_key, rotate_key
 from sandbox.serving import serve
 from tests.api.clients import free_port, served
 from tests.deployments import ORIGIN, probelog
+from tests.probelog.audit import looks
 from tests.probelog.audit.histories import publish, read_entries
 from tests.witnessing import export, grow, open_twin
 
 
 @pytest.fixture
 def look(tmp_path):
-    """Each is a new monitor, so all that it knows was on disk."""
-
-    async def once(place, key=None):
-        async with open_monitor(str(place), tmp_path / "state", key) as monitor:
-            return await monitor.look()
-
-    return once
+    return lambda place, key=None: looks.look(place, tmp_path / "state", key)
 
 
 @asynccontextmanager
@@ -138,8 +133,8 @@ async def test_a_wrong_or_damaged_folder_is_refused(deployment, tmp_path, look):
     await look(log := await export(deployment, tmp_path / "log"))
     with pytest.raises(UsageError, match="has not had this --key"):
         await look(log, Signer(ORIGIN, SigningKey.generate()).verifier.vkey)
-    async with open_monitor(str(log), tmp_path / "state"):
-        with pytest.raises(UsageError, match="Another monitor"):
+    async with open_state(tmp_path / "state"):
+        with pytest.raises(UsageError, match="Another audit"):
             await look(log)
     for name in ("hashes.0", "state.json"):
         (tmp_path / "state" / name).write_bytes(b"{}")

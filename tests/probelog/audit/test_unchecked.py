@@ -5,16 +5,11 @@ import json
 import pytest
 
 from ledger.errors import UsageError
-from probelog.audit.monitor import open_monitor
 from probelog.audit.run import Options, audit_log
 from probelog.commands.auditing import verify
 from tests.anchoring.anchored import open_site
 from tests.probelog.audit.histories import publish, read_entries, rechained
-
-
-async def look(log, state, key=None):
-    async with open_monitor(str(log), state, key) as monitor:
-        return await monitor.look()
+from tests.probelog.audit.looks import look
 
 
 async def test_with_no_key_the_signature_is_not_checked_and_the_rest_is(honest):
@@ -55,7 +50,7 @@ async def test_a_monitor_fails_over_a_false_seal(honest, log, tmp_path, seen):
 
 @pytest.mark.parametrize("pattern", ["*.checkpoint", "*.ots"])
 async def test_a_monitor_fails_over_a_corrupt_digest_file(log, tmp_path, pattern):
-    assert (await look(log, tmp_path / "state")).checked == ["entries", "seals"]
+    assert (await look(log, tmp_path / "state")).checked == ["entries", "seals", "replay"]
     file = min((log / "digests").glob(pattern))
     file.write_bytes(file.read_bytes()[:-9])
     failed = await look(log, tmp_path / "state")
@@ -67,7 +62,8 @@ async def test_a_monitors_folder_that_knows_no_seals_learns_them(honest, tmp_pat
     whole = json.loads((state / "state.json").read_text())
     (state / "state.json").write_text(json.dumps({k: whole[k] for k in ("checkpoint", "keys")}))
     seen = await look(honest.log, state)
-    assert (seen.checked, seen.new_entries) == (["signature", "entries", "since", "seals"], 0)
+    assert seen.checked == ["signature", "entries", "since", "seals", "replay"]
+    assert seen.new_entries == 0
     learnt = json.loads((state / "state.json").read_text())["seals"]
     assert (len(learnt["days"]), learnt["counts"]) == (3, whole["seals"]["counts"])
 
