@@ -236,6 +236,10 @@ REFUSALS = {
         "Its price is above what we pay for one call.", "List a cheaper call that we can test."
     ),
     "budget_spent": _blameless("Our budget for the day was spent."),
+    "share_spent": _blameless("Its domain or payee has had its share of our month's budget."),
+    "price_changed": Said(
+        "It asked over twice the price that we had planned for.", "List the price that you charge."
+    ),
     "wallet_unfunded": _blameless("Our wallet was short of funds."),
     "unsupported_network": Said("We pay only in USDC on Base.", "Add an offer on Base."),
     "unsupported_scheme": Said(

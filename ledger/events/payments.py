@@ -27,9 +27,12 @@ RefusalReasonV2 = Literal[
     "unpayable",  # the token would refuse the transfer
     "extension_unknown",  # it requires an extension that we cannot fill in
     "guess_rejected",  # it charged for our guess and rejected it, and its listing is unchanged
+    "share_spent",  # its domain or payee has drawn its share of the month's budget
+    "price_changed",  # its live price is far above the one that the plan reckoned with
 ]
 
-Lane = Literal["template", "cohort", "slow"]
+FirstLane = Literal["template", "cohort", "slow"]
+Lane = Literal[FirstLane, "doubt", "haste", "depth", "breadth"]
 """Which part of the budget plan a purchase was scheduled under."""
 
 RequestSource = Literal[
@@ -100,6 +103,16 @@ class WalletEnrolled(Event, frozen=True, tag="wallet.enrolled"):
     block_number: Int
 
 
+class PlanAdopted(Event, frozen=True, tag="plan.adopted"):
+    """The settings under which purchases are planned and refused from here on."""
+
+    version: Int  # of the planner
+    daily_budget: str  # in atomic units, as is the next
+    max_price: str
+    cohort_per_seller: Int
+    suffix_list: Digest  # the Public Suffix List that groups hosts into domains
+
+
 class BuyingPaused(Event, frozen=True, tag="buying.paused"):
     """No `payment.authorized` follows until buying is resumed."""
 
@@ -118,7 +131,7 @@ class PaymentRefused(EndpointEvent, frozen=True, tag="payment.refused"):
 
 class PaymentRefusedV2(PaymentRefused, frozen=True, tag="payment.refused.v2"):
     reason: RefusalReasonV2  # type: ignore[assignment]
-    limit: str | None = None  # the cap or the daily budget that stood in the way, in atomic units
+    limit: str | None = None  # the cap, budget or share that stood in the way, in atomic units
 
 
 class PurchaseEvent(EndpointEvent, frozen=True):
@@ -137,7 +150,7 @@ class PaymentAuthorized(PurchaseEvent, frozen=True, tag="payment.authorized"):
     x402_version: Int
     shortened: bool = False  # we allowed less time than the seller asked for
     template: Int | None = None  # the seq of the template that made the request
-    lane: Lane | None = None  # none where the operator named the URL
+    lane: FirstLane | None = None  # none where the operator named the URL
     block_number: Int | None = None  # the chain's head just before signing
     block_time: Int | None = None  # its Unix seconds
 
@@ -145,6 +158,7 @@ class PaymentAuthorized(PurchaseEvent, frozen=True, tag="payment.authorized"):
 class PaymentAuthorizedV2(
     PaymentAuthorized, frozen=True, kw_only=True, tag="payment.authorized.v2"
 ):
+    lane: Lane | None = None  # type: ignore[assignment]
     source: RequestSource
     transfer_method: str  # such as `eip3009`. The scheme is the offer's.
     asked_s: Int | None = None  # the time that the seller asked for, if it named one
