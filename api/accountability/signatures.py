@@ -66,16 +66,16 @@ async def signed_message(
 ) -> str:
     """The one of these that the wallet signed. A wallet with a plain key needs no chain."""
     for message in messages:
-        if _signer(message, signature) == wallet:
+        if signer(message, signature) == wallet:
             return message
     rpc = desk.observers[network := agent.network if agent else BASE].rpc
     async with reading(desk, network):
-        if rpc and (accepted := await _accepted_by_contract(rpc, wallet, signature, messages)):
+        if rpc and (accepted := await accepted_by_contract(rpc, wallet, signature, messages)):
             return accepted
     raise ApiError(401, "invalid_signature", f"signature: {wallet} did not sign this message.")
 
 
-def _signer(message: str, signature: bytes) -> str | None:
+def signer(message: str, signature: bytes) -> str | None:
     from eth_account import Account
     from eth_account.messages import encode_defunct
     from eth_keys.exceptions import BadSignature
@@ -84,27 +84,27 @@ def _signer(message: str, signature: bytes) -> str | None:
     if len(signature) != _KEY_SIGNATURE_BYTES:
         return None
     try:
-        signer = Account.recover_message(encode_defunct(text=message), signature=signature)
+        found = Account.recover_message(encode_defunct(text=message), signature=signature)
     except (BadSignature, ValidationError, ValueError):
         return None
-    return str(signer).lower()
+    return str(found).lower()
 
 
-async def _accepted_by_contract(
+async def accepted_by_contract(
     rpc: Contracts, wallet: str, signature: bytes, messages: Sequence[str]
 ) -> str | None:
     from eth_abi import abi
     from eth_account.messages import defunct_hash_message
 
     # Without code there is no contract, and a precompile could echo the answer for yes.
-    if await rpc.reader.read("eth_getCode", [wallet, "latest"], str) == "0x":
+    if not await rpc.has_code(wallet):
         return None
     for message in messages:
         digest = bytes(defunct_hash_message(text=message))
         data = _IS_VALID_SIGNATURE + abi.encode(["bytes32", "bytes"], [digest, signature]).hex()
         call = {"to": wallet, "data": data, "gas": hex(_MAX_GAS)}
         try:
-            answer = await rpc.reader.read("eth_call", [call, "latest"], str)
+            answer = await rpc.reader.read("eth_call", [call, rpc.block_tag], str)
         except Reverted:
             continue
         if answer[:66] == _IS_VALID_SIGNATURE.ljust(66, "0"):

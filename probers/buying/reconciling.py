@@ -1,6 +1,5 @@
 """Finds each authorization's fate on chain, by its nonce, whatever the seller said."""
 
-from collections import Counter
 from contextlib import suppress
 
 from ledger.clock import Clock
@@ -15,13 +14,12 @@ from ledger.events.payments import (
     PaymentSettled,
     PaymentUsed,
 )
+from probers.chain.balances import balances
 from probers.chain.errors import CallRefused, ChainUnreadable
-from probers.chain.nonces import MAX_SEARCH_QUERIES, Authorization, Use, follow, signing_block
+from probers.chain.nonces import Authorization, Use, follow, signing_block
 from probers.chain.reader import ChainReader
-from probers.chain.settlements import TRANSFER, topic_of
 from probers.chain.shapes import Block
 from projections.folds.spending import Open
-from projections.rules.networks import BASE_USDC
 
 FACILITATOR_MARGIN_S = 6
 """The official facilitators decline an authorization that has less than this left."""
@@ -110,21 +108,9 @@ class Reconciler:
         return await chain.usdc_balance(signed.payer) if timely else None
 
     async def _lowest(self, wallet: str, first: int, last: int) -> int:
-        """The lowest balance in these blocks. Undoing transfers needs no old state."""
+        """The lowest balance in these blocks, which needs no old state."""
         now = max(last, (await self._chain.head()).number)
-        balance = await self._chain.usdc_balance(wallet, now)
-        topic, gains = topic_of(wallet), Counter[int]()
-        for sign, topics in ((-1, [TRANSFER, topic]), (1, [TRANSFER, None, topic])):
-            async for log in self._chain.logs(
-                BASE_USDC, topics, first + 1, now, whole=True, max_queries=MAX_SEARCH_QUERIES
-            ):
-                gains[log.block_number] += sign * int(log.data, 16)
-        during = []
-        for number in sorted(gains, reverse=True):
-            if number <= last:
-                during.append(balance)
-            balance -= gains[number]
-        return min([balance, *during])
+        return min(await balances(self._chain, wallet, first, last, now))
 
     async def _lowest_sampled(self, wallet: str, first: int, last: int) -> int:
         """The lowest balance at evenly spaced blocks, which needs no logs."""

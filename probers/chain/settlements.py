@@ -48,6 +48,14 @@ def settlements_in(receipt: Receipt, usdc: str = BASE_USDC) -> list[Settlement]:
     return found
 
 
+def transfers_in(receipt: Receipt) -> list[tuple[str, str, int]]:
+    """The sender, receiver and amount of each USDC transfer, authorized or plain."""
+    logs = [log for log in _usdc_logs(receipt) if _is(log, TRANSFER)]
+    return [
+        (address_in(log.topics[1]), address_in(log.topics[2]), int(log.data, 16)) for log in logs
+    ]
+
+
 def cancels(receipt: Receipt, payer: str, nonce: str) -> bool:
     wanted = [AUTHORIZATION_CANCELED, topic_of(payer), nonce]
     return any([topic.lower() for topic in log.topics] == wanted for log in _usdc_logs(receipt))

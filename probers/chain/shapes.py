@@ -56,6 +56,7 @@ class Receipt(Struct, frozen=True):
     hex_block_number: Quantity = field(name="blockNumber")
     status: Quantity
     logs: tuple[Log, ...]
+    to: str | None = None
 
     @property
     def block_number(self) -> int:

@@ -30,8 +30,10 @@ SUMMARY = Function("getSummary(uint256,address[],string,string)", ("uint64", "in
 
 
 class Contracts:
-    def __init__(self, reader: ChainReader, chain: ScoredChain) -> None:
-        self.reader, self._chain = reader, chain
+    def __init__(self, reader: ChainReader, chain: ScoredChain, block: int | None = None) -> None:
+        """It reads the state as of `block`, or else the newest."""
+        self.reader, self._chain, self._block = reader, chain, block
+        self.block_tag = "latest" if block is None else hex(block)
         self.usdc = chain.usdc.lower()
 
     async def balance(self, wallet: str) -> int:
@@ -39,8 +41,11 @@ class Contracts:
         return int(balance)
 
     async def transactions_sent(self, wallet: str) -> int:
-        count = await self.reader.read("eth_getTransactionCount", [wallet, "latest"], Count)
+        count = await self.reader.read("eth_getTransactionCount", [wallet, self.block_tag], Count)
         return int(count, 16)
+
+    async def has_code(self, wallet: str) -> bool:
+        return bool(await self.reader.read("eth_getCode", [wallet, self.block_tag], str) != "0x")
 
     async def registration(self, agent_id: int) -> Registration | None:
         """None for an agent that the registry says does not exist."""
@@ -65,4 +70,6 @@ class Contracts:
 
     async def _call(self, contract: str, function: Function, *arguments: object) -> tuple[Any, ...]:
         signature, returns = function
-        return await self.reader.call(contract, signature, *arguments, returns=returns)
+        return await self.reader.call(
+            contract, signature, *arguments, returns=returns, block=self._block
+        )
