@@ -16,10 +16,12 @@ from projections.answers.blocklist import entries_listing
 from projections.answers.endpoints import L0Answer, l0_answer
 from projections.answers.lookup import match_url
 from projections.answers.purchases import L1Answer, L2Answer, l1_answer, l2_answer
+from projections.answers.sellers import Asked, Record, SellerSales, seller_record
 from projections.answers.stamp import Part, Stamp, Stamped, card_stamp, fields_of, payload_of, stamp
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.rules.networks import BASE, normalise_address, normalise_network
 from projections.rules.rounding import ratio
+from projections.rules.sellers import with_record
 from projections.rules.terms import (
     GRADING_WINDOW_MS,
     MIN_GRADED,
@@ -30,6 +32,7 @@ from projections.rules.terms import (
     Standing,
     Tier,
 )
+from projections.rules.urls import host_of, normalise_url
 from projections.rules.versions import Rules
 from projections.store.view import View
 
@@ -76,6 +79,7 @@ class DecisionAnswer(Stamped, frozen=True):
     l0: L0Answer
     l1: L1Answer
     l2: L2Answer
+    seller: SellerSales | UnsetType = UNSET  # under the same payTo, if we have not bought this
 
 
 class Prepared(Struct, frozen=True):
@@ -89,10 +93,16 @@ class Prepared(Struct, frozen=True):
     l0: L0Answer
     l1: L1Answer
     l2: L2Answer
+    host: str | None  # if its record bears on the decision
 
     def screened(self, quote: Quote) -> Collection[str]:
         """Whom to look up on the lists: the quote's payee, or else those that the seller names."""
         return (quote.pay_to,) if quote.pay_to else self.payees
+
+    def seller(self, quote: Quote) -> Asked | None:
+        if self.host is None:
+            return None
+        return Asked(self.host, frozenset(self.screened(quote)), quote.network)
 
     def answer(
         self,
@@ -100,10 +110,12 @@ class Prepared(Struct, frozen=True):
         given: GivenQuote,
         quote: Quote,
         blocked_by: Iterable[int],
+        record: Record | None,
         as_of: int,
         stamped: Stamp,
     ) -> DecisionAnswer:
-        decision = self.rules.decide(self.standing, quote, sorted(blocked_by))
+        standing = with_record(self.standing, record.findings) if record else self.standing
+        decision = self.rules.decide(standing, quote, sorted(blocked_by))
         return DecisionAnswer(
             url=url,
             quote=given,
@@ -116,13 +128,17 @@ class Prepared(Struct, frozen=True):
             l0=self.l0,
             l1=self.l1,
             l2=self.l2,
+            seller=record.sales if record else UNSET,
             **stamped,
         )
 
 
-def prepare(view: View, found: Endpoint | None) -> Prepared:
+def prepare(view: View, found: Endpoint | None, url: str = "") -> Prepared:
+    """`url` is the normalised one that was asked about, for when no endpoint was found."""
     endpoint = found or Endpoint(view.rules)
     scores = endpoint.quality(view.as_of)
+    url = found.url if found else url
+    unbought = view.rules.weighs_sellers and not (scores.counted or scores.doubtful)
     return Prepared(
         rules=view.rules,
         standing=found.standing(scores, view.as_of) if found else UNKNOWN_ENDPOINT,
@@ -132,20 +148,21 @@ def prepare(view: View, found: Endpoint | None) -> Prepared:
         l0=l0_answer(endpoint),
         l1=l1_answer(endpoint.purchases, scores, view.as_of),
         l2=l2_answer(scores),
+        host=host_of(url) if url and unbought else None,
     )
 
 
 async def prepare_url(view: View, url: str) -> Prepared:
     """An ambiguous URL gets the worst standing that it may mean, and no endpoint's figures."""
-    key, candidates = await match_url(view, url)
+    key, candidates = await match_url(view, url := normalise_url(url))
     if not candidates:
-        return prepare(view, await view.get(ENDPOINTS, key) if key else None)
+        return prepare(view, await view.get(ENDPOINTS, key) if key else None, url)
     key = min(candidates, key=lambda one: _WORST_FIRST.index(one.decision)).key
     worst = prepare(view, await view.get(ENDPOINTS, key))
     keys = [one.key for one in candidates]
     sql = f"SELECT DISTINCT payees FROM {view.table(ENDPOINTS)} WHERE key IN ({marks(len(keys))})"
     payees = frozenset(payee for (some,) in await view.select(sql, keys) for payee in some.split())
-    return replace(prepare(view, None), standing=worst.standing.ambiguous(), payees=payees)
+    return replace(prepare(view, None, url), standing=worst.standing.ambiguous(), payees=payees)
 
 
 async def decision_answer(view: View, url: str, quote: GivenQuote) -> DecisionAnswer:
@@ -159,7 +176,8 @@ async def decision_for(view: View, endpoint: Endpoint | None, quote: GivenQuote)
 
 async def _screened(view: View, ready: Prepared, given: GivenQuote, url: str) -> DecisionAnswer:
     listed = await entries_listing(view, ready.screened(quote := given.normalised()))
-    return ready.answer(url, given, quote, chain(*listed.values()), view.as_of, stamp(view))
+    record = await seller_record(view, asked) if (asked := ready.seller(quote)) else None
+    return ready.answer(url, given, quote, chain(*listed.values()), record, view.as_of, stamp(view))
 
 
 def decision_payload(answer: DecisionAnswer, head: Checkpoint) -> str:

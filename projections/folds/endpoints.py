@@ -14,6 +14,7 @@ from projections.rules import liveness as live
 from projections.rules.capability import capability_of
 from projections.rules.facts import BLIND_REASONS, Probe, Purchase
 from projections.rules.networks import is_test_network
+from projections.rules.sellers import tallies
 from projections.rules.terms import (
     GRADING_WINDOW_MS,
     TREND_WINDOW_MS,
@@ -25,6 +26,9 @@ from projections.rules.terms import (
 )
 from projections.rules.urls import endpoint_id, host_of, is_template, split_url, template_shape
 from projections.rules.versions import Rules
+
+SEVERITIES = (("BLOCK", True), ("BLOCK", False), ("WARN", True), ("WARN", False), ("ALLOW", True))
+"""An endpoint's decision and whether we have paid it, the worst first."""
 
 _UNLISTED, _UNPROBED, _UNBOUGHT = Listings(), Probing(), Buying()
 
@@ -183,6 +187,8 @@ class EndpointColumns(Columns, frozen=True):
     has_counted: int
     tier: str
     decision: str  # with no quote, and the lists aside
+    severity: int  # its place in SEVERITIES
+    sales: str | None  # JSON: its tallies
     payees: str  # that the seller asks for, between spaces
     attempts: int  # counted purchases in the window
     composite_tenths: int | None
@@ -204,6 +210,7 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         standing = endpoint.standing(scores, as_of)
         decision = endpoint.rules.decide(standing, Quote(), ()).recommendation
         until = min(until, standing.until, _next_ageing(endpoint, as_of))
+    sales = tallies(endpoint.purchases, as_of) if endpoint.purchases else None
     return EndpointColumns(
         until=until,
         url=url,
@@ -230,6 +237,8 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         has_counted=int(endpoint.has_counted),
         tier=scores.tier,
         decision=decision,
+        severity=SEVERITIES.index((decision, bool(endpoint.purchases))),
+        sales=json.encode(sales).decode() if sales else None,
         payees=" ".join(sorted(endpoint.payees)),
         attempts=scores.attempts,
         composite_tenths=composite,
@@ -260,7 +269,7 @@ ROUTE_ORDER = "listed DESC, LENGTH(url), SUBSTR(url, LENGTH(route))"
 
 ENDPOINTS = Joined(
     name="endpoints",
-    version=7,
+    version=8,
     parts=(LISTINGS, PROBING, BUYING),
     read=Endpoint.of,
     columns=EndpointColumns,
@@ -272,6 +281,7 @@ ENDPOINTS = Joined(
         "ranking",
         "standing, key",
         "bought",
+        "host, severity, key",
     ),
     history=True,
 )

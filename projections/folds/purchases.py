@@ -25,6 +25,7 @@ from projections.folds.base import NEVER, Columns, Context, Fold
 from projections.rules.facts import Evaluation, Fate, Purchase, Reply
 from projections.rules.networks import normalise_address
 from projections.rules.terms import WINDOW_MS
+from projections.rules.urls import host_of
 from projections.rules.versions import Rules
 
 _NO_OUTAGE = frozenset({"over_limit", "unsafe_target", "prober_error"})  # errors of the first shape
@@ -137,6 +138,8 @@ class PurchaseColumns(Columns, frozen=True):
     outcome: str  # or "retracted"
     day: str
     tx_hash: str | None
+    host: str
+    pay_to: str
 
 
 def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
@@ -150,12 +153,14 @@ def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
         outcome="retracted" if purchase.retracted else purchase.outcome,
         day=day_of(purchase.at),
         tx_hash=purchase.tx_hash and purchase.tx_hash.lower(),
+        host=host_of(bought.url),
+        pay_to=purchase.pay_to,
     )
 
 
 PURCHASES = Fold(
     name="purchases",
-    version=3,
+    version=4,
     state=Bought,
     events=(PurchaseEvent, EvidenceRetracted),
     keys=_keys,
@@ -163,5 +168,5 @@ PURCHASES = Fold(
     read=_read,
     columns=PurchaseColumns,
     derive=_derive,
-    indexes=("seq", "recent, network, outcome", "tx_hash", "day, outcome", "outcome, seq"),
+    indexes=("seq", "recent, network, outcome", "tx_hash", "day, outcome", "outcome, seq", "pay_to, recent, outcome"),
 )

@@ -47,6 +47,7 @@ class Rules:
     siblings: Callable[[lookup.Index, str], Awaitable[list[Sibling]]]
     failing: frozenset[Result]  # the results that grade a decision as failed
     ranks_blocked_last: bool  # and then each row of the rankings has its tier and decision
+    weighs_sellers: bool  # in the decision on an endpoint that we have not bought
 
     def judged(self, purchase: Purchase) -> Purchase:
         """The purchase with the outcome that these rules give its facts."""
@@ -77,6 +78,8 @@ V2 = Rules(
         "the time of its entry.",
         "WARN also follows a last payment or two last attempts that were not delivered, a wrong "
         "value, unpayable terms, and a scheme or transfer method that we have not seen deliver.",
+        "The decision on an endpoint that we have not bought carries the record of its host and "
+        "its payee, and stays WARN.",
         "Purchases on a test network count only for quotes on that network.",
         "A URL is matched with and without a final slash, and by its query. One that is ambiguous "
         "gets the worst decision that it may mean, and never ALLOW.",
@@ -100,6 +103,7 @@ V2 = Rules(
     siblings=lookup.siblings,
     failing=frozenset({"undelivered", "mismatch", "wrong_value"}),
     ranks_blocked_last=True,
+    weighs_sellers=True,
 )
 
 V1 = replace(
@@ -116,6 +120,7 @@ V1 = replace(
     siblings=lookup.siblings_v1,
     failing=frozenset({"undelivered"}),
     ranks_blocked_last=False,
+    weighs_sellers=False,
 )
 
 VERSIONS = {rules.version: rules for rules in (V1, V2)}

@@ -1,0 +1,97 @@
+"""What a seller's other sales say of an endpoint that we have not bought. A seller is a host.
+
+Anyone can name a stranger's wallet as payee. So only deliveries on the same host speak for an
+endpoint, and money that was kept elsewhere speaks against a wallet only if it is tied to it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from ledger.days import MINUTE_MS
+from projections.rules.decision import MAX_EVIDENCE_PER_REASON, MIN_DELIVERED_PERCENT
+from projections.rules.facts import Purchase, within
+from projections.rules.l1 import doubtful
+from projections.rules.networks import is_test_network
+from projections.rules.terms import WINDOW_MS, Finding, Standing
+
+MIN_RECORD = 3  # payments, delivered or kept, before a record gives a reason
+NAMED_EARLIER_MS = 10 * MINUTE_MS  # less may be only the order of one catalog's pages
+
+
+class Tally(NamedTuple):
+    """One endpoint's purchases in the window, from one payee on one network."""
+
+    pay_to: str
+    network: str
+    weighed: int  # counted or doubtful
+    delivered: int
+    kept: int
+    seqs: list[int]  # of the newest that were delivered, or else kept
+
+
+class Use(NamedTuple):
+    """What one host did with our payments to one wallet, in the window."""
+
+    delivered: int
+    kept: int
+    seq: int  # of the newest
+    named_at: int  # when the host first named the wallet
+    signed: bool  # the wallet signed for the host
+
+
+def tallies(purchases: Sequence[Purchase], as_of: int) -> list[Tally]:
+    groups = defaultdict[tuple[str, str], list[Purchase]](list)
+    recent = within(purchases, WINDOW_MS, as_of)
+    for purchase in [*(p for p in recent if p.counted), *doubtful(recent)]:
+        groups[purchase.pay_to, purchase.network].append(purchase)
+    found = []
+    for terms, some in groups.items():
+        delivered = [p.seq for p in some if p.outcome == "delivered"]
+        kept = [p.seq for p in some if p.outcome == "paid_undelivered"]
+        newest = (delivered or kept)[-MAX_EVIDENCE_PER_REASON:]
+        found.append(Tally(*terms, len(some), len(delivered), len(kept), newest))
+    return found
+
+
+def bears_on(network: str, quoted: str | None) -> bool:
+    """Whether a purchase on a network counts for a quote."""
+    return network == quoted or not is_test_network(network)
+
+
+def of_seller(record: Collection[Tally]) -> Iterator[Finding]:
+    delivered = sum(tally.delivered for tally in record)
+    if delivered >= MIN_RECORD:
+        if 100 * delivered >= MIN_DELIVERED_PERCENT * sum(tally.weighed for tally in record):
+            seqs = sorted(seq for tally in record if tally.delivered for seq in tally.seqs)
+            yield Finding("seller_delivers", seqs)
+    elif not delivered and sum(tally.kept for tally in record) >= MIN_RECORD:
+        yield Finding("seller_keeps_money", sorted(seq for tally in record for seq in tally.seqs))
+
+
+def held_against(uses: Collection[Use], named_here_at: int) -> list[Use]:
+    """The hosts' uses of a wallet that give `payee_keeps_money` on one host, if any do.
+
+    A host is tied to a wallet that signed for it. It is also taken as tied while the wallet has
+    delivered nowhere, unless the host in question had named the wallet before it did.
+    """
+    delivers = any(use.delivered for use in uses)
+    tied = [
+        use
+        for use in uses
+        if not use.delivered
+        and (use.signed or not (delivers or named_here_at + NAMED_EARLIER_MS < use.named_at))
+    ]
+    return tied if sum(use.kept for use in tied) >= MIN_RECORD else []
+
+
+def with_record(standing: Standing, findings: Sequence[Finding]) -> Standing:
+    """It stays WARN. `seller_delivers` stands in for the delivery that the endpoint itself lacks."""
+    reasons = {finding.reason for finding in findings}
+    if reasons != {"seller_delivers"} or any(
+        doubt.reason == "ambiguous_endpoint" for doubt in standing.doubts
+    ):
+        against = (finding for finding in findings if finding.reason != "seller_delivers")
+        return standing._replace(doubts=[*standing.doubts, *against])
+    others = (doubt for doubt in standing.doubts if doubt.reason != "no_recent_delivery")
+    return standing._replace(doubts=[*others, *findings])
