@@ -122,7 +122,9 @@ async def seller_answer(
     for _, key, url, is_listed, decision, tier, verdict, reason, payees in rows[:limit]:
         said = "BLOCK" if any(listed[payee] for payee in payees.split()) else decision
         _, *sales = _sales([one for one in bought if one[0] == key])
-        endpoints.append(SellerEndpoint(key, url, bool(is_listed), said, tier, verdict, reason, *sales))
+        endpoints.append(
+            SellerEndpoint(key, url, bool(is_listed), said, tier, verdict, reason, *sales)
+        )
     return SellerAnswer(
         host=host,
         totals=Totals(*_sales(bought), decisions.total(), dict(decisions)),
@@ -156,7 +158,9 @@ async def _payees(view: View, host: str, bought: Sequence[tuple[str, Tally]]) ->
     return payees
 
 
-async def _bought(view: View, host: str, network: str | None) -> tuple[list[tuple[str, Tally]], int]:
+async def _bought(
+    view: View, host: str, network: str | None
+) -> tuple[list[tuple[str, Tally]], int]:
     """The host's tallies, each with its endpoint's id, and when ageing may next change them."""
     rows = await view.select(
         f"SELECT key, sales, until FROM {view.table(ENDPOINTS)}"

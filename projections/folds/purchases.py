@@ -168,5 +168,12 @@ PURCHASES = Fold(
     read=_read,
     columns=PurchaseColumns,
     derive=_derive,
-    indexes=("seq", "recent, network, outcome", "tx_hash", "day, outcome", "outcome, seq", "pay_to, recent, outcome"),
+    indexes=(
+        "seq",
+        "recent, network, outcome",
+        "tx_hash",
+        "day, outcome",
+        "outcome, seq",
+        "pay_to, recent, outcome",
+    ),
 )

@@ -86,7 +86,7 @@ def held_against(uses: Collection[Use], named_here_at: int) -> list[Use]:
 
 
 def with_record(standing: Standing, findings: Sequence[Finding]) -> Standing:
-    """It stays WARN. `seller_delivers` stands in for the delivery that the endpoint itself lacks."""
+    """It stays WARN. `seller_delivers` stands in for a delivery by the endpoint itself."""
     reasons = {finding.reason for finding in findings}
     if reasons != {"seller_delivers"} or any(
         doubt.reason == "ambiguous_endpoint" for doubt in standing.doubts

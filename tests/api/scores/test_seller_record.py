@@ -97,7 +97,10 @@ async def test_a_sellers_endpoints_come_in_pages_with_the_worst_first(market, de
     first = await market.get("sellers/SHOP.test", limit=3)
     last = await market.get("sellers/shop.test", cursor=first["nextCursor"])
     rows = first["endpoints"] + last["endpoints"]
-    assert ([row["url"] for row in rows], last["nextCursor"]) == ([blocked, kept, unbought, good], None)
+    assert ([row["url"] for row in rows], last["nextCursor"]) == (
+        [blocked, kept, unbought, good],
+        None,
+    )
     assert first["totals"] == {
         "endpoints": 4, "endpointsBought": 3, "bought": 4, "delivered": 1, "kept": 3,
         "decisions": {"BLOCK": 1, "WARN": 2, "ALLOW": 1},
