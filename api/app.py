@@ -30,6 +30,7 @@ from api.routes import (
     rankings,
     router,
     scores,
+    sellers,
     vantages,
 )
 
@@ -48,6 +49,7 @@ ROUTES = (
     rankings,
     router,
     scores,
+    sellers,
     vantages,
 )
 

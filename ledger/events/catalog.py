@@ -3,6 +3,7 @@
 from ledger.events.base import Digest, EndpointEvent, Event, Int, Value
 
 GUESSED = "guessed:"  # before the name of a missing input for which we made up a value
+SUBMITTED = "submitted:"  # before the URL of an endpoint or a discovery document, as a source
 
 
 class Offer(Value, frozen=True):

@@ -106,12 +106,12 @@ class Endpoint(Struct, frozen=True, gc=False):
 
     @property
     def best_source(self) -> Sourced | None:
-        """Still listing it, then saying how to call it, then the newest."""
+        """Still listing it, then saying how to call it, then not submitted, then the newest."""
         if len(self.sources) == 1:
             return self.sources[0]
         return max(
             self.sources,
-            key=lambda s: (not s.misses, s.listing.method is not None, s.seq),
+            key=lambda s: (not s.misses, s.listing.method is not None, not s.submitted, s.seq),
             default=None,
         )
 

@@ -8,7 +8,7 @@ from ledger.days import DAY_MS
 from ledger.entries import Entry
 from ledger.events import EVENT_TYPES
 from ledger.events.base import EndpointEvent, Value
-from ledger.events.catalog import EndpointDelisted, EndpointMissed, Listing, ListingEvent
+from ledger.events.catalog import SUBMITTED, EndpointDelisted, EndpointMissed, Listing, ListingEvent
 from ledger.events.payments import PurchaseEvent
 from ledger.events.probes import EndpointProbed
 from projections.folds.base import NEVER, EntryOf, Fold
@@ -27,6 +27,11 @@ class Sourced(Value, frozen=True, array_like=True):
     misses: int = 0
     first_missed_at: int = 0
     last_missed_at: int = 0
+
+    @property
+    def submitted(self) -> bool:
+        """Anyone may have asked for it."""
+        return self.source.startswith(SUBMITTED)
 
 
 class Listings(Value, frozen=True, array_like=True):

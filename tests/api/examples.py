@@ -78,6 +78,7 @@ async def examples_for(deployment, stage, client):
         "/api/badge/{": {"file": f"{wallet}.svg"},
         "/api/badge/agent": {"file": f"{agent}.svg"},
         "/badge/": {"url": f"{url}.svg"},
+        f"{V1}/sellers/": {"host": urlsplit(url).hostname},
         "/log/": {"file": "checkpoint"},
         "/receipts/": {"id": route["route_id"]},
     }

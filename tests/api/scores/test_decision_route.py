@@ -38,7 +38,8 @@ async def test_another_spelling_finds_the_endpoint_and_a_look_alike_does_not(cli
         "www.gold.test", "evil.test/gold.test", "evil.test#@gold.test",
     ):  # fmt: skip
         answer = await decision(client, f"https://{host}/v1/price")
-        assert (answer["recommendation"], answer["reasons"]) == ("WARN", ["unknown_endpoint"]), host
+        reasons = ["unknown_endpoint", *["seller_delivers"] * host.startswith("gold.test:")]
+        assert (answer["recommendation"], answer["reasons"]) == ("WARN", reasons), host
 
 
 async def test_paths_that_differ_only_in_case_are_never_confused(client, market):
