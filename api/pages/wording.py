@@ -315,6 +315,20 @@ WARNS = {
         f"No purchase of ours has settled within {WINDOW}.",
         "List a cheap sample request in USDC on Base, so that we can buy it.",
     ),
+    "seller_delivers": Said(
+        "We have not bought it, but this host's other endpoints deliver for the same payee.",
+        "List a cheap sample request for this endpoint too, so that we can buy it.",
+    ),
+    "seller_keeps_money": Said(
+        "We have not bought it, but this host kept our payments to the same payee, and never "
+        "delivered.",
+        _SETTLE_LAST,
+    ),
+    "payee_keeps_money": Said(
+        "We have not bought it, but hosts that are tied to its payee kept our payments, and never "
+        "delivered.",
+        "Deliver on this host, or use a wallet that those hosts do not name.",
+    ),
     "last_payment_undelivered": Said(
         "Our newest payment that moved money was not delivered.", _SETTLE_LAST
     ),
