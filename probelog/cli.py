@@ -25,6 +25,7 @@ COMMANDS = {
     "doctor": ("health", "Try each configured service and this machine, and say what to fix."),
     "catalog": ("probing", "Read discovery listings."),
     "probe": ("probing", "Probe endpoints without paying."),
+    "check": ("checking", "For sellers: check your endpoint as we would, with no ledger."),
     "vantage": ("vantages", "Probe from this machine, or manage the machines that do."),
     "buy": ("buying", "Buy from endpoints, within the budget."),
     "reconcile": ("buying", "Resolve open payments on chain."),

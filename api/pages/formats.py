@@ -11,8 +11,10 @@ from markupsafe import Markup, escape
 
 from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS, to_iso
 from ledger.events.base import Event
+from ledger.events.evaluations import GroundTruth
 from ledger.text import clean
 from projections.answers.endpoints import l0_answer
+from projections.rules.l2 import has_wrong_value
 from projections.rules.networks import BASE, BASE_USDC, is_evm_address, network_name
 from projections.rules.rounding import points
 from projections.rules.urls import endpoint_id
@@ -42,6 +44,15 @@ def percent(share: float | None) -> str:
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{100 * share:.1f}".removesuffix(".0") + "%"
+
+
+def miss(truth: GroundTruth) -> str:
+    """How far a bought number was from its reference."""
+    if truth.value is None:
+        return "no number to compare"
+    value, reference = Decimal(truth.value), Decimal(truth.reference_value or 0)
+    share = f"{percent(float(abs(value / reference - 1)))} " if reference else ""
+    return f"{share}{'above' if value > reference else 'below'} the reference"
 
 
 def signed(value: float | None) -> str:
@@ -98,6 +109,8 @@ def xml_text(text: str) -> str:
 
 FILTERS: dict[str, Callable[..., object]] = {
     **{f.__name__: f for f in (number, count, percent, signed, moment, span, usdc, price, short)},
+    "miss": miss,
+    "is_wrong": has_wrong_value,
     "web_link": web_link,
     "xml_text": xml_text,
     "l0": l0_answer,

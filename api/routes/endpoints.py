@@ -7,6 +7,7 @@ from litestar import Router, get
 from litestar.params import FromQuery, PathParameter, QueryParameter
 
 from api.context import Context, Injected
+from api.diagnosis.findings import Finding, diagnose
 from api.errors import not_found
 from api.event_feed import pick_page
 from api.pages.wording import REASONS, Reasons
@@ -41,6 +42,12 @@ class EndpointHistory(Stamped, frozen=True):
     url: str
     history: list[StoredEntry]
     next_cursor: str | None
+
+
+class Diagnosis(Stamped, frozen=True):
+    id: str
+    url: str
+    findings: list[Finding]
 
 
 @get("/endpoints")
@@ -96,6 +103,16 @@ async def get_endpoint_history(
     )
 
 
+@get("/endpoints/{id:str}/diagnosis")
+async def get_diagnosis(context: Injected[Context], id: EndpointId) -> Diagnosis:
+    """What its seller should fix: each field or status, when we saw it, and whether it goes on."""
+    async with context.projections.view() as view:
+        if not (endpoint := await view.get(ENDPOINTS, id.lower())):
+            raise not_found(NO_SUCH_ID)
+        findings = await diagnose(context.ledger, view, endpoint)
+        return Diagnosis(id=id.lower(), url=endpoint.url, findings=findings, **stamp(view))
+
+
 @get("/observatory/state")
 async def get_state(context: Injected[Context]) -> ObservatoryState:
     """Counts, verdict and settlement rates, tiers and measured coverage, in all and by chain."""
@@ -111,7 +128,14 @@ async def get_reasons() -> Reasons:
 
 ROUTER = Router(
     "/api/v1",
-    route_handlers=[list_endpoints, get_endpoint, get_endpoint_history, get_state, get_reasons],
+    route_handlers=[
+        list_endpoints,
+        get_endpoint,
+        get_endpoint_history,
+        get_diagnosis,
+        get_state,
+        get_reasons,
+    ],
     cache_control=BRIEFLY,
     tags=["Endpoints"],
 )

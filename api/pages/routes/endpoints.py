@@ -9,6 +9,7 @@ from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec.structs import asdict
 
 from api.context import Injected
+from api.diagnosis.findings import diagnose, misses
 from api.errors import not_found
 from api.pages import charts
 from api.pages.formats import USDC_DECIMALS, is_usdc, link
@@ -31,7 +32,6 @@ from projections.answers.stamp import stamp
 from projections.folds.claims import DISPUTES
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules import terms
-from projections.rules.facts import within
 from projections.rules.networks import normalise_network
 from projections.rules.urls import MAX_URL_CHARS
 
@@ -104,7 +104,7 @@ async def endpoint(visit: Injected[Visit], id: FromPath[str], before: Before = M
             raise not_found("No endpoint has this id. Search for it by its URL.")
         decision, scores = await decision_for(view, state, GivenQuote()), quality_of(view, state)
         seqs = await view.history(ENDPOINTS, key, limit=MAX_HISTORY_ENTRIES, newest=True)
-        adopted = await adoptions(view)
+        adopted, findings = await adoptions(view), await diagnose(visit.context.ledger, view, state)
         disputes = await view.select(
             f"SELECT key, answered FROM {view.table(DISPUTES)} WHERE endpoint = ?"
             " ORDER BY key DESC LIMIT 10",
@@ -113,7 +113,6 @@ async def endpoint(visit: Injected[Visit], id: FromPath[str], before: Before = M
     entries = [decode_entry(raw) for raw in await visit.context.ledger.pick_raw(seqs[::-1])]
     days = endpoint_days(entries, adopted, scores.ts, whole=len(seqs) < MAX_HISTORY_ENTRIES)
     earlier = [purchase for purchase in reversed(state.purchases) if purchase.seq < before]
-    recent = within(state.purchases, terms.WINDOW_MS, scores.ts)
     return visit.page(
         "endpoint.html",
         stamp=answer,
@@ -123,7 +122,8 @@ async def endpoint(visit: Injected[Visit], id: FromPath[str], before: Before = M
         scores=scores,
         rules=terms,
         outcomes=Counter(purchase.outcome for purchase in state.quality(scores.ts).counted),
-        causes=sorted({p.cause for p in recent if p.cause and not p.retracted}),
+        findings=findings,
+        misses=await misses(visit.context.ledger, earlier[:PURCHASES_SHOWN]),
         purchases=earlier[:PURCHASES_SHOWN],
         more_purchases=len(earlier) > PURCHASES_SHOWN,
         refusal=next((e for e in reversed(entries) if isinstance(e.event, PaymentRefused)), None),

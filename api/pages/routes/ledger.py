@@ -9,6 +9,7 @@ from litestar.params import FromPath, FromQuery
 
 from api.accountability.fields import seq_in
 from api.context import Context, Injected
+from api.diagnosis.findings import misses
 from api.errors import not_found
 from api.pages.entry_lists import entry_list, purchase_list
 from api.pages.site import Page, Visit
@@ -90,6 +91,7 @@ async def entry(visit: Injected[Visit], seq: FromPath[str]) -> Page:
         proof=proof,
         key=await _signer_of(visit.context.notary.keys, proof.checkpoint),
         bought=bought,
+        misses=await misses(visit.context.ledger, [bought.purchase] if bought else []),
         marks=marks,
         blobs=await _public_blobs(visit.context, fields | fields.get("l0", {})),
     )

@@ -99,6 +99,7 @@ async def test_an_endpoint_shows_the_apis_figures_and_what_to_fix(client, deploy
         "16 of 20 delivered",
         "50% opinion",
         wording.OUTCOMES["paid_undelivered"].fix,
+        "Comes and goes. Seen in 4 of 20 purchases",
         formats.short(paid[-1][-1].tx_hash),
     ):
         assert said in page.text
