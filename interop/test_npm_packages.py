@@ -77,6 +77,17 @@ async def test_our_buyer_buys_from_the_official_express_seller(tmp_path, anvil, 
     assert anvil.ask("eth_getTransactionReceipt", settled.tx_hash)["status"] == "0x1"
 
 
+@pytest.mark.parametrize("outcome", [None, "pending", "delivered"])
+async def test_the_check_passes_the_official_express_seller(anvil, official, outcome):
+    buyer = anvil.funded(f"checking seller {outcome}")
+    options = {None: [], "pending": ["--pay"], "delivered": ["--pay", "--rpc", anvil.url]}[outcome]
+    env = os.environ | {"PROBELOG_WALLET_KEY": buyer.key}
+    done = await probelog("check", official.seller_url, *options, "--json", env=env)
+    assert (done.returncode, done.json["findings"]) == (0, []), done.stdout + done.stderr
+    assert (done.json["paid"] or {}).get("outcome") == outcome
+    assert anvil.balance(buyer) == (998_000 if outcome else 1_000_000)
+
+
 @pytest.mark.parametrize("route", ["/score/", "/score?service="])
 async def test_the_official_fetch_buyer_buys_a_score_and_pays_for_no_miss(anvil, shop, route):
     deployment, url = shop
