@@ -74,6 +74,7 @@ async def opened(request, tmp_path_factory):
         created = deployment.ledger.created
         yield SimpleNamespace(
             economy=economy,
+            world=world,
             deployment=deployment,
             shops=shops,
             urls=urls,

@@ -35,7 +35,7 @@ async def test_every_python_example_does_what_the_page_says(scene, monkeypatch, 
         monkeypatch.setenv(f"PROBELOG_{name.upper()}", getattr(scene, name))
     monkeypatch.setenv("PROBELOG_PUBLIC_KEY", scene.key)
     monkeypatch.setenv("WALLET_KEY", scene.economy.wallet_key)
-    paying, transport, api = examples(PAGE, "python")
+    three_lines, paying, steered, transport, api = examples(PAGE, "python")
     [gate] = examples(SELLERS_PAGE, "python")
 
     async def printed(code, seller="gold"):
@@ -44,14 +44,16 @@ async def test_every_python_example_does_what_the_page_says(scene, monkeypatch, 
         await asyncio.to_thread(exec, code, {})
         return capsys.readouterr().out
 
-    assert await printed(paying) == f"{GOODS}\n"
-    assert usdc.outflow(scene.economy.chain, scene.economy.wallet_address) == 1000
+    assert await printed(f"{three_lines}{paying}web.close()") == f"{GOODS}\n"
+    assert await printed(steered) == f"{GOODS}\n"
+    assert (await printed(steered, "cheat")).startswith("Payment denied (warn): ")
+    assert usdc.outflow(scene.economy.chain, scene.economy.wallet_address) == 2000
     assert await printed(transport) == "402\n"
     assert await printed(transport, "avoid") == "block ('tier_avoid', 'paid_undelivered')\n"
     assert await printed(api) == "ALLOW gold\npayment.authorized\n"
-    asking, one_line = examples(README, "python")
+    *guarding, asking = examples(README, "python")
     assert await printed(asking) == "ALLOW l0_pass delivered\n"
-    assert one_line.strip().removeprefix("web = ") in paying
+    assert guarding == [three_lines, paying]
     # Litestar would point the root logger at this test's own stderr, for good.
     monkeypatch.setattr("logging.config.dictConfig", lambda _: None)
     exec(gate, made := {})

@@ -1,20 +1,21 @@
-"""The official x402 client pays real sellers on the sandbox's chain, behind the guard."""
+"""The official x402 client pays real sellers on the sandbox's chain, behind the guard.
+
+test_cases.py has the rules, one by one.
+"""
 
 import asyncio
 import gzip
 import json
-import time
-from base64 import b64encode
 
 import httpx
 import pytest
-import time_machine
-from nacl.signing import SigningKey
-from x402 import x402ClientSync
-from x402.http.clients.httpx import x402AsyncTransport
+from x402 import x402Client, x402ClientSync
+from x402.http.clients.httpx import PaymentError, x402AsyncTransport
+from x402.mechanisms.evm.exact import register_exact_evm_client
+from x402.schemas import RecoveredResponseResult
 
+from api.pages import wording
 from ledger.clock import wall_clock
-from ledger.scorecards import public_key_of
 from probelog.audit.run import Options, audit_log
 from probelog_client import (
     AsyncProbelog,
@@ -24,17 +25,17 @@ from probelog_client import (
     Probelog,
     ProbelogError,
     SpendGuard,
+    async_paying_client,
+    paying_client,
 )
+from probelog_client.paying import signer_of
 from sandbox.chain import usdc
-from sandbox.terms import Terms
+from sandbox.terms import challenge_header
 from tests.api.clients import free_port
 from tests.clients.sellers import GOODS, THIEF, official_payer
 from tests.deployments import listed, probed
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-OPT_OUTS = [name for name in vars(Policy()) if name.startswith("allow_")]
-OTHER_KEY = public_key_of(SigningKey(b"\x01" * 32))
 
 
 async def pay_async(scene, way, url, oracle_url):
@@ -111,13 +112,15 @@ async def test_it_is_stopped_while_the_oracle_is_down(buy):
 async def test_the_price_judged_is_the_one_that_the_payer_would_sign(buy, scene):
     [offer] = scene.shops["gold_v1"].paywall.challenge["accepts"]
     offer |= {"amount": offer.pop("maxAmountRequired"), "max_amount_required": "900000"}
-    assert await buy("gold_v1") == (("warn", "amount_higher"), 0)
+    assert await buy("gold_v1") == (("unreadable",), 0)
 
 
-async def test_a_bad_offer_cannot_hide_behind_a_good_one(buy, scene):
-    [offer] = accepts = scene.shops["gold"].paywall.challenge["accepts"]
-    accepts.append(offer | {"payTo": THIEF})
-    assert await buy("gold") == (("warn", "payto_unseen"), 0)
+@pytest.mark.parametrize("seller", ["gold", "gold_v1"])
+async def test_the_payer_is_steered_past_a_decoy_and_a_second_network(buy, scene, seller):
+    [offer] = accepts = scene.shops[seller].paywall.challenge["accepts"]
+    accepts[:0] = [offer | {"payTo": THIEF}, offer | {"network": "solana"}]
+    assert await buy(seller) == (GOODS, 1000)
+    assert usdc.balance(scene.economy.chain, THIEF) == 0
 
 
 class Relay(httpx.AsyncBaseTransport):
@@ -140,92 +143,84 @@ def offers_of(scene, name="gold", **changes):
     return [scene.shops[name].paywall.challenge["accepts"][0] | changes]
 
 
-async def denial(scene, name="gold", *, offers=None, key=None, change=None, **policy):
-    http = httpx.AsyncClient(transport=Relay(change) if change else Relay())
-    async with AsyncProbelog(scene.url, key=key or scene.key, http=http) as oracle:
-        offers = offers_of(scene, name) if offers is None else offers
-        try:
-            await AsyncSpendGuard(oracle, Policy(**policy)).check(scene.urls[name], offers)
-        except PaymentDenied as denied:
-            return denied.code
+async def test_a_denial_gives_reasons_in_words_and_a_better_service(scene):
+    async with AsyncProbelog(scene.url, key=scene.key) as oracle:
+        with pytest.raises(PaymentDenied) as denied:
+            await AsyncSpendGuard(oracle).steer(scene.urls["avoid"], offers_of(scene, "avoid"))
+    assert wording.DECISION["paid_undelivered"].meaning in str(denied.value)
+    assert denied.value.alternative in (scene.urls["gold"], scene.urls["gold_v1"])
 
 
-def failing(status, code):
-    return lambda _: httpx.Response(status, json={"error": code, "reason": "Why."})
-
-
-def timing_out(_):
-    raise httpx.ReadTimeout("")
-
-
-@pytest.mark.parametrize(
-    ("code", "trouble"),
-    [
-        ("warn", {"name": "young"}),
-        ("degraded", {"change": failing(503, "not_ready")}),
-        ("stale", {}),
-        ("bad_signature", {"key": OTHER_KEY}),
-        ("unreachable", {"change": timing_out}),
-        ("unreachable", {"change": lambda _: httpx.Response(502, text="<h1>Bad Gateway")}),
-    ],
-)
-async def test_each_denial_yields_to_its_own_opt_out_alone(scene, code, trouble):
-    others = {name: True for name in OPT_OUTS if name != f"allow_{code}"}
-    with time_machine.travel(time.time() + (301 if code == "stale" else 0)):
-        assert await denial(scene, **trouble, **others) == code
-        assert await denial(scene, **trouble, **{f"allow_{code}": True}) is None
-
-
-async def test_no_opt_out_passes_a_block_or_what_a_seller_can_provoke(scene):
-    everything = dict.fromkeys(OPT_OUTS, True)
-    assert await denial(scene, "avoid", **everything) == "block"
-    assert await denial(scene, change=failing(429, "rate_limited"), **everything) == "refused"
-    for offers in (
-        [],
-        ["exact"],
-        offers_of(scene, payTo=""),
-        offers_of(scene, payTo=" "),
-        offers_of(scene, amount=None),
-        offers_of(scene, amount="1e9"),
-        [offers_of(scene, amount=str(n))[0] for n in range(33)],
+async def test_a_first_payment_costs_one_request_without_the_query_and_a_repeat_none(scene):
+    relay, url = Relay(), scene.urls["gold"]
+    async with (
+        AsyncProbelog(scene.url, key=scene.key, http=httpx.AsyncClient(transport=relay)) as oracle,
+        AsyncSpendGuard(oracle).client(official_payer(scene.economy.wallet_key)) as web,
     ):
-        assert await denial(scene, offers=offers, **everything) == "unreadable"
+        for query in ("?key=secret", "?key=other"):
+            assert (await web.get(url + query, timeout=60)).json() == GOODS
+    assert [json.loads(request.content)["url"] for request in relay.requests] == [url]
 
 
-async def test_only_the_signed_decision_on_this_very_quote_is_believed(scene):
-    kept = []
-    assert await denial(scene, change=lambda real: kept.append(real.json()) or real) is None
-    replayed = {"change": lambda _: httpx.Response(200, json=kept[0])}
-    assert await denial(scene, "avoid", offers=offers_of(scene), **replayed) == "bad_signature"
-    assert await denial(scene, offers=offers_of(scene, payTo=THIEF), **replayed) == "bad_signature"
+async def test_an_oracle_that_drips_its_answer_is_given_up(scene):
+    async def drops():
+        while True:
+            await asyncio.sleep(0.01)
+            yield b" "
 
-    def relabelled(real):
-        return httpx.Response(200, json=real.json() | {"recommendation": "ALLOW"})
-
-    assert await denial(scene, "avoid", change=relabelled) == "block"
-
-
-async def test_a_minimum_tier_only_adds_a_condition(scene):
-    assert await denial(scene, min_tier="gold") is None
-    for changed in ({"amount": str(10**12)}, {"payTo": THIEF}):
-        assert await denial(scene, offers=offers_of(scene, **changed), min_tier="gold") == "warn"
-    assert await denial(scene, "young", min_tier="ok", allow_warn=True) == "tier"
-    assert await denial(scene, "avoid", min_tier="ok") == "block"
+    slow = httpx.MockTransport(lambda _: httpx.Response(200, content=drops()))
+    http = httpx.AsyncClient(transport=slow)
+    async with AsyncProbelog(scene.url, key=scene.key, timeout_s=0.05, http=http) as oracle:
+        with pytest.raises(PaymentDenied, match="unreachable"):
+            await AsyncSpendGuard(oracle).check(scene.urls["gold"], offers_of(scene))
 
 
-@pytest.mark.parametrize(
-    ("name", "change"),
-    [
-        ("upto", {"scheme": "upto"}),
-        ("exact/permit2", {"extra": {"assetTransferMethod": "permit2"}}),
-        ("exact/escrow", {"extra": {"paymentFlow": "escrow"}}),
-        ("exact/gateway", {"extra": {"verifyingContract": THIEF}}),
-    ],
-)
-async def test_a_way_to_pay_that_was_never_seen_to_deliver_is_denied(scene, name, change):
-    offers = offers_of(scene) + offers_of(scene, **change)
-    assert await denial(scene, offers=offers, **dict.fromkeys(OPT_OUTS, True)) == "scheme"
-    assert await denial(scene, offers=offers, schemes=("exact/eip3009", name)) is None
+def taking_anything(scene, paid_status=200):
+    """A seller on gold's terms, with no chain behind it."""
+    terms = challenge_header(scene.shops["gold"].paywall.challenge)
+    return httpx.MockTransport(
+        lambda r: httpx.Response(
+            paid_status if "payment-signature" in r.headers else 402, headers=terms
+        )
+    )
+
+
+@pytest.mark.parametrize("cap", ["max_per_host", "max_per_day"])
+@pytest.mark.parametrize("kind", [x402Client, x402ClientSync])
+async def test_caps_hold_among_tasks_and_threads(scene, kind, cap):
+    payer, url = official_payer(scene.economy.wallet_key, kind), scene.urls["gold"]
+    given = (payer, scene.url, scene.key, Policy(**{cap: 0.003}))
+    if kind is x402Client:
+        async with async_paying_client(*given, transport=taking_anything(scene)) as web:
+            got = await asyncio.gather(*(web.get(url) for _ in range(12)), return_exceptions=True)
+    else:
+        with paying_client(*given, transport=taking_anything(scene)) as web:
+            calls = (asyncio.to_thread(web.get, url) for _ in range(12))
+            got = await asyncio.gather(*calls, return_exceptions=True)
+    assert len(payer.signed) == 3
+    assert sum(isinstance(one, PaymentDenied) and one.code.endswith("_cap") for one in got) == 9
+
+
+async def test_each_payment_that_leaves_counts_once_and_nothing_else_does(scene):
+    payer, url, policy = x402Client(), scene.urls["gold"], Policy(max_per_day=0.002)
+    declining = taking_anything(scene, paid_status=402)
+    async with async_paying_client(payer, scene.url, scene.key, policy, transport=declining) as web:
+        for _ in range(3):
+            with pytest.raises(PaymentError, match="registered schemes"):
+                await web.get(url)
+        register_exact_evm_client(payer, signer_of(scene.economy.wallet_key))
+        assert (await web.get(url)).status_code == 402
+        payer.on_payment_response(lambda _: RecoveredResponseResult())
+        with pytest.raises(PaymentDenied, match=r"0\.002 USDC is spent"):
+            await web.get(url)
+
+
+async def test_the_paying_client_has_caps_that_a_policy_does_not_drop(scene):
+    scene.shops["gold"].paywall.challenge["accepts"][0]["amount"] = "1000001"
+    given = (scene.economy.wallet_key, scene.url, scene.key, Policy(allow_warn=True))
+    async with async_paying_client(*given) as web:
+        with pytest.raises(PaymentDenied, match="is over the cap of 1 for"):
+            await web.get(scene.urls["gold"])
 
 
 SEARCH = "https://tools.test/search"
@@ -258,7 +253,7 @@ async def test_listings_are_told_apart_by_query_and_the_oracle_learns_no_other(s
         assert await oracle.tier(f"{search}?tool=secret") is None
         with pytest.raises(PaymentDenied, match="block"):
             await AsyncSpendGuard(oracle).check(f"{search}?tool=other", [offer])
-    assert "secret" not in str([request.url for request in relay.requests])
+    assert "secret" not in str([(request.url, request.content) for request in relay.requests])
     (saved := tmp_path / "saved.json").write_text(json.dumps(kept[1]))
     assert kept[1]["listings"] == sorted(TRACKED)
     replay = (await audit_log(scene.url, Options(scorecards=[saved])))["replay"]
@@ -317,53 +312,6 @@ async def test_a_huge_challenge_is_denied_unread_and_a_packed_one_is_judged(scen
                 await get(chunks, coding)
 
 
-async def test_every_price_and_network_is_judged_but_those_named(scene):
-    for price in ("maxAmountRequired", "max_amount_required"):
-        assert await denial(scene, offers=offers_of(scene, **{price: "9000"})) == "warn"
-    assert await denial(scene, offers=offers_of(scene, pay_to=THIEF)) == "warn"
-    solana = offers_of(scene, network="solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp")
-    assert await denial(scene, offers=offers_of(scene) + solana) == "warn"
-    skipping = {"skip_networks": ("solana",)}
-    assert await denial(scene, offers=offers_of(scene) + solana, **skipping) is None
-    assert await denial(scene, offers=solana, **skipping) == "unreadable"
-
-
-async def test_the_transport_judges_header_and_body_and_leaves_other_answers_alone(scene):
-    good = {"PAYMENT-REQUIRED": b64encode(json.dumps({"accepts": offers_of(scene)}).encode())}
-    bad = Terms(scene.urls["gold"], version=1, pay_to=THIEF).challenge()
-
-    async def get(response, **options):
-        transport = guard.transport(httpx.MockTransport(lambda _: response))
-        async with httpx.AsyncClient(transport=transport) as web:
-            return await web.get(scene.urls["gold"], **options)
-
-    async with AsyncProbelog(scene.url, key=scene.key) as oracle:
-        guard = AsyncSpendGuard(oracle)
-        assert (await get(httpx.Response(402, headers=good, text="Pay"))).text == "Pay"
-        assert (await get(httpx.Response(200, json=bad))).json() == bad
-        assert (await get(httpx.Response(402), headers={"X-PAYMENT": "x"})).status_code == 402
-        with pytest.raises(PaymentDenied, match="payto_unseen"):
-            await get(httpx.Response(402, headers=good, json=bad))
-        with pytest.raises(PaymentDenied, match="already_paid"):
-            await get(httpx.Response(402, json=bad), headers={"X-PAYMENT": "x"})
-        with pytest.raises(PaymentDenied, match="base64"):
-            await get(httpx.Response(402, headers={"PAYMENT-REQUIRED": "{"}))
-
-
-async def test_an_error_is_not_kept_and_the_oracle_never_sees_a_query(scene):
-    relay = Relay(failing(503, "unavailable"))
-    url = scene.urls["gold"].replace("//", "//me:secret@") + "?token=secret#secret"
-    http = httpx.AsyncClient(transport=relay)
-    async with AsyncProbelog(scene.url, key=scene.key, http=http) as oracle:
-        guard = AsyncSpendGuard(oracle)
-        with pytest.raises(PaymentDenied, match="degraded"):
-            await guard.check(url, offers_of(scene))
-        relay.change = lambda response: response
-        await guard.check(url, offers_of(scene))
-    assert [request.url.params["url"] for request in relay.requests] == [scene.urls["gold"]] * 3
-    assert "secret" not in str([(request.url, request.headers) for request in relay.requests])
-
-
 async def test_a_guard_that_could_not_guard_is_refused(scene):
     for build, cause in (
         (lambda: SpendGuard(AsyncProbelog(scene.url, key=scene.key)), "needs a Probelog"),
@@ -371,6 +319,10 @@ async def test_a_guard_that_could_not_guard_is_refused(scene):
         (lambda: Probelog(scene.url, key=scene.log_key), "not an Ed25519"),
         (lambda: Probelog("probelog.test"), "must begin with http"),
         (lambda: Policy(min_tier="silver"), "min_tier"),
+        (lambda: Policy(max_per_day="$5"), "max_per_day must be an amount"),
+        (lambda: Policy(max_payment=float("nan")), "max_payment must be an amount"),
+        (lambda: Policy(accept_warn=["seller_delivers"]), "must give prices"),
+        (lambda: paying_client("0xsecret", scene.url, scene.key), "^The wallet key must be"),
     ):
         with pytest.raises(ProbelogError, match=cause):
             build()

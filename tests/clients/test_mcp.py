@@ -55,6 +55,10 @@ async def call(client, tool, **arguments):
     return result.content[0].text if result.is_error else json.loads(result.content[0].text)
 
 
+def header_of(scene, seller):
+    return challenge_header(scene.shops[seller].paywall.challenge)[CHALLENGE_HEADER]
+
+
 def takings(scene):
     return usdc.balance(scene.economy.chain, TILL)
 
@@ -69,10 +73,11 @@ async def test_a_real_client_lists_and_calls_every_tool(scene, connect):
         "PROBELOG_MCP_WALLET_KEY": scene.economy.wallet_key,
     }
     calls = {
+        "find_service": {"words": "TIDE data", "max_price": 0.001},
+        "check_challenge": {"url": gold, "challenge": header_of(scene, "gold")},
         "check_service": {"url": gold, "pay_to": THIEF, "amount": 1000},
         "get_score": {"url": gold},
         "top_services": {"limit": 2},
-        "find_service": {"words": "TIDE data"},
         "check_payee": {"address": pasts.rich_payee.address},
         "check_wallet": {"address": pasts.burner.address},
         "check_agent": {"agent_id": pasts.reputable_agent.id},
@@ -83,7 +88,8 @@ async def test_a_real_client_lists_and_calls_every_tool(scene, connect):
         got = {name: await call(client, name, **arguments) for name, arguments in calls.items()}
     assert [tool.name for tool in tools if tool.description] == list(calls)
     read_only = [tool.name for tool in tools if tool.annotations.read_only_hint]
-    assert read_only == ["check_service", "top_services", "find_service"]
+    assert read_only == ["find_service", "check_challenge", "check_service", "top_services"]
+    assert got["check_challenge"]["pay"] is True
     assert got["check_service"]["reasons"] == ["payto_unseen"]
     assert got["check_service"]["explanations"] == {
         "payto_unseen": asdict(wording.DECISION["payto_unseen"])
@@ -92,7 +98,7 @@ async def test_a_real_client_lists_and_calls_every_tool(scene, connect):
     assert (got["get_score"]["composite"], takings(scene) - before) == (100, 5000)
     assert [row["tier"] for row in got["top_services"]["services"]] == ["gold", "gold"]
     found = [row["tier"] for row in got["find_service"]["services"]]
-    assert found == ["gold", "gold", "unrated", "unrated"]
+    assert sorted(found) == ["gold", "gold", "unrated", "unrated"]
     verdicts = [got[f"check_{kind}"]["recommendation"] for kind in ("payee", "wallet", "agent")]
     assert verdicts == ["ALLOW", "BLOCK", "ALLOW"]
 
@@ -106,19 +112,50 @@ async def in_process(url, purse=None):
         yield client
 
 
+async def test_a_model_is_led_from_a_need_to_the_offer_that_it_may_pay(scene):
+    old = scene.shops["gold_v1"].paywall.challenge
+    old["accepts"].insert(0, old["accepts"][0] | {"payTo": THIEF})
+    async with in_process(scene.url) as client, AsyncProbelog(scene.url) as oracle:
+
+        async def check(seller, challenge, **more):
+            url = scene.urls[seller]
+            return await call(client, "check_challenge", url=url, challenge=challenge, **more)
+
+        found = (await call(client, "find_service", words="tide", maxPrice="0.001"))["services"]
+        ranked = [e.url for e in await oracle.search("tide") if e.tier != "avoid"]
+        assert [row[SELLERS_KEY]["url"] for row in found] == ranked
+        assert (await call(client, "find_service", words="tide", max_price=9e-4))["services"] == []
+        for given in (old, json.dumps(old)):
+            answer = await check("gold_v1", given)
+            assert [offer["pay"] for offer in answer["offers"]] == [False, True]
+            assert list(answer["explanations"]) == ["payto_unseen"]
+        dear = await check("gold", header_of(scene, "gold"), max_price=0.0005)
+        assert (dear["pay"], dear["offers"][0]["denied"]) == (False, "payment_cap")
+        cheat = await check("avoid", header_of(scene, "avoid"))
+        assert (cheat["pay"], cheat[SELLERS_KEY]["alternative"] in ranked) == (False, True)
+        for unreadable in ("Pay me", "", {}):
+            assert "cannot be judged" in await check("gold", unreadable)
+
+
 async def test_both_spellings_work_and_an_unknown_argument_is_refused_by_name(scene):
     gold = scene.urls["gold"]
     async with in_process(scene.url) as client:
         for spelled in ({"payTo": THIEF}, {"pay_to": THIEF}, {"pay_to": None, "payTo": THIEF}):
             answer = await call(client, "check_service", url=gold, **spelled)
             assert answer["reasons"] == ["payto_unseen"]
-            assert answer["unchecked"] == ["amount", "network", "asset"]
+            assert answer["unchecked"] == [
+                "amount",
+                "network",
+                "asset",
+                "scheme",
+                "transfer_method",
+            ]
         assert "no argument 'payee'" in await call(client, "check_service", url=gold, payee=THIEF)
         assert "disagree" in await call(client, "check_service", url=gold, payTo=THIEF, pay_to=TILL)
         assert "no argument 'limt'" in await call(client, "top_services", limt=1)
         with pytest.raises(MCPError, match="Unknown tool"):
             await call(client, "check_servic")
-        schema = (await client.list_tools()).tools[0].input_schema
+        schema = (await client.list_tools()).tools[2].input_schema
         assert (schema["additionalProperties"], "payTo" in schema["properties"]) == (False, True)
 
 

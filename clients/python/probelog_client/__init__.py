@@ -12,6 +12,7 @@ from probelog_client.errors import (
 )
 from probelog_client.gate import RequestGate
 from probelog_client.guard import AsyncSpendGuard, SpendGuard
+from probelog_client.paying import async_paying_client, paying_client
 from probelog_client.policy import Policy
 from probelog_client.signatures import verify_inclusion, verify_signed
 
@@ -34,6 +35,8 @@ __all__ = [
     "Unreachable",
     "Unverified",
     "Verdict",
+    "async_paying_client",
+    "paying_client",
     "verify_inclusion",
     "verify_signed",
 ]

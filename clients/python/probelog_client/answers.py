@@ -17,6 +17,8 @@ class Quote(Struct, frozen=True, rename="camel"):
     amount: str | None = None  # atomic units
     network: str | None = None
     asset: str | None = None
+    scheme: str | None = None
+    transfer_method: str | None = None
 
 
 class Decision(Struct, frozen=True):
@@ -32,6 +34,9 @@ class Decision(Struct, frozen=True):
     service: str | None
     tier: Tier
     ledger_size: int
+    # These two come beside the payload, and only with the decisions on a whole challenge.
+    explanations: tuple[str, ...] = ()  # the reasons in words, unsigned
+    alternative: str | None = None  # a similar endpoint that has a signed ALLOW
 
 
 class Explanation(Struct, frozen=True):
@@ -88,6 +93,7 @@ class Endpoint(Struct, frozen=True):
     l0: dict[str, Any]
     l1: dict[str, Any]
     l2: dict[str, Any]
+    decision: Recommendation | None = None  # for no particular quote, and unsigned
 
 
 class Verdict(Struct, frozen=True, rename="camel"):

@@ -1,8 +1,9 @@
 """Each call to the API, written once with no I/O: it yields requests and is sent their answers."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias, TypeVar
 from urllib.parse import quote as escaped
 
@@ -23,16 +24,20 @@ from probelog_client.answers import (
     Verdict,
 )
 from probelog_client.errors import ApiError, PaymentRequired, ProbelogError, Unverified
+from probelog_client.memory import Memory
 from probelog_client.nesting import shallow
 from probelog_client.signatures import read_key, verify_inclusion, verify_signed
+from probelog_client.spending import Usdc, atomic, in_usdc
 from probelog_client.urls import choose_listings, may_mean, public_part, query_of
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[httpx.Request, httpx.Response, T]
+Answered: TypeAlias = tuple[list[Decision], Listings]
 
 NO_QUOTE = Quote()
 MAX_CANDIDATES = 4
 _WORST_FIRST = ("BLOCK", "WARN", "ALLOW")
+_AMBIGUOUS = "Several listings share this path, and the query does not choose one of them."
 
 
 @dataclass
@@ -64,15 +69,24 @@ class Calls:
         decisions = []
         for meant in urls:
             decisions.append((yield from self._decision(meant, quote, key)))
-        worst = min(decisions, key=lambda one: _WORST_FIRST.index(one.recommendation))
-        worst = replace(worst, expires_at=min(worst.expires_at, listings.expires_at))
-        if sure:
-            return worst
-        lowered: Recommendation = "BLOCK" if worst.recommendation == "BLOCK" else "WARN"
-        reasons = () if worst.recommendation == "ALLOW" else worst.reasons
-        return replace(
-            worst, recommendation=lowered, reasons=("ambiguous_endpoint", *reasons), tier="unrated"
-        )
+        return _worst(decisions, sure, listings)
+
+    def decisions(
+        self, url: str, quotes: tuple[Quote, ...], memory: Memory[Answered], *, verify: bool
+    ) -> Steps[list[Decision]]:
+        """The same for each offer of a challenge, in one request unless listings share the path."""
+        plain, key = public_part(url), self._pinned() if verify else None
+        decisions, listings = yield from self._answered(plain, quotes, key, memory)
+        if not query_of(url) and "?" not in (decisions[0].service or ""):
+            return decisions
+        urls, sure = _chosen(url, listings)
+        by_url = []
+        for meant in urls:
+            if meant == plain:
+                by_url.append(decisions)
+            else:
+                by_url.append((yield from self._answered(meant, quotes, key, memory))[0])
+        return [_worst(by_quote, sure, listings) for by_quote in zip(*by_url, strict=True)]
 
     def score(self, url: str, *, payment: str | None = None) -> Steps[Score | None]:
         """None until a purchase has counted. `payment` is a PAYMENT-SIGNATURE header."""
@@ -100,10 +114,27 @@ class Calls:
         return _decoded((yield from self._get("/api/services")), list[Service])
 
     def search(
-        self, words: str, *, tier: Tier | None = None, limit: int = 100
+        self,
+        words: str,
+        *,
+        max_price: Usdc | None = None,
+        tier: Tier | None = None,
+        decision: Recommendation | None = None,
+        capability: str | None = None,
+        host: str | None = None,
+        limit: int = 100,
     ) -> Steps[list[Endpoint]]:
-        """Endpoints with all these words in their URL, name or description, in no useful order."""
-        answer = yield from self._object("/api/v1/endpoints", q=words, tier=tier, limit=limit)
+        """Endpoints that fit these words, in the oracle's order. `max_price` is in USDC."""
+        answer = yield from self._object(
+            "/api/v1/endpoints",
+            q=words,
+            maxPrice=None if max_price is None else in_usdc(atomic(max_price, "max_price")),
+            tier=tier,
+            decision=decision,
+            capability=capability,
+            host=host,
+            limit=limit,
+        )
         return _converted(answer.get("endpoints"), list[Endpoint])
 
     def wallet(
@@ -150,23 +181,35 @@ class Calls:
 
     def _decision(self, url: str, quote: Quote, key: str | None) -> Steps[Decision]:
         answer = yield from self._object("/api/v1/decision", url=url, **msgspec.to_builtins(quote))
-        decision = _converted(_payload(answer, key), Decision)
-        if key and (decision.url, decision.quote) != (url, quote):
-            raise Unverified("The signed decision is about another URL or quote.")
-        return decision
+        return _decision_in(answer, key, url, quote)
+
+    def _answered(
+        self, url: str, quotes: tuple[Quote, ...], key: str | None, memory: Memory[Answered]
+    ) -> Steps[Answered]:
+        if kept := memory.recall((url, quotes)):
+            return kept
+        body = {"url": url, "accepts": list(map(_offer_of, quotes)), "listings": True}
+        path = f"{self.url}/api/v1/decisions"
+        request = httpx.Request("POST", path, json=body, headers=self._authorization())
+        answer = _decoded(_content((yield request)), _Decisions)
+        if len(answer.decisions) != len(quotes):
+            raise Unverified("The answer does not have one decision for each offer.")
+        decisions = [
+            answer.completed(_decision_in(signed, key, url, quote), key)
+            for signed, quote in zip(answer.decisions, quotes, strict=True)
+        ]
+        listings = _listings_in(answer.listings, key, url)
+        until = min(listings.expires_at, *(one.expires_at for one in decisions))
+        memory.keep((url, quotes), (decisions, listings), until)
+        return decisions, listings
 
     def _meant(self, url: str, key: str | None) -> Steps[tuple[list[str], bool, Listings]]:
-        """The URLs to ask about, whether `url` surely means them, and what that rests on."""
         plain = public_part(url)
-        answer = yield from self._object("/api/v1/listings", url=plain)
-        found = _converted(_payload(answer, key), Listings)
-        if key and found.url != plain:
-            raise Unverified("The signed listings are about another URL.")
-        if len(found.listings) < 2:
-            return [plain], True, found
-        urls, sure = choose_listings(url, found.listings)
-        whole = found.complete or query_of(urls[0]) == query_of(url)
-        return urls[:MAX_CANDIDATES], sure and whole and len(urls) <= MAX_CANDIDATES, found
+        found = _listings_in((yield from self._object("/api/v1/listings", url=plain)), key, plain)
+        return *_chosen(url, found), found
+
+    def _authorization(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
 
     def _surely_meant(self, url: str) -> Steps[str | None]:
         if not query_of(url):
@@ -184,9 +227,8 @@ class Calls:
     ) -> Steps[Verdict]:
         if not (name := name.strip().lower()).isalnum():
             raise ProbelogError("An address is 0x and 40 hex digits, and an agent's id a number.")
-        headers = {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
         path = f"/api/v1/{kind}s/{name}/score"
-        answer = yield from self._object(path, headers, chain=chain, wallet=wallet)
+        answer = yield from self._object(path, self._authorization(), chain=chain, wallet=wallet)
         if verify and not self.key:
             self.key = yield from self.published_key()
         signed = _payload(answer, self.key if verify else None)
@@ -215,10 +257,68 @@ class Calls:
             request = httpx.Request("GET", self.url + path, params=params, headers=headers)
         except (httpx.InvalidURL, UnicodeError):
             raise ProbelogError("An argument is too long, or is not valid text.") from None
-        response = yield request
-        if response.status_code != 200:
-            raise _error_in(response)
-        return response.content
+        return _content((yield request))
+
+
+class _Decisions(msgspec.Struct):
+    decisions: list[dict[str, Any]]
+    listings: dict[str, Any]
+    explanations: dict[str, str] = {}
+    alternative: dict[str, Any] | None = None
+
+    def completed(self, decision: Decision, key: str | None) -> Decision:
+        """With its reasons in words, and the alternative if that has a signed, fresh ALLOW."""
+        words = tuple(filter(None, map(self.explanations.get, decision.reasons)))
+        other = _converted(_payload(self.alternative, key), Decision) if self.alternative else None
+        good = other and other.recommendation == "ALLOW" and other.expires_at > datetime.now(UTC)
+        url = other.service if other and good else None
+        return replace(decision, explanations=words, alternative=url)
+
+
+def _offer_of(quote: Quote) -> dict[str, Any]:
+    """All that the oracle is told of an offer. The rest may repeat the caller's query."""
+    offer: dict[str, Any] = msgspec.to_builtins(quote)
+    method = offer.pop("transferMethod")
+    return offer | ({"extra": {"assetTransferMethod": method}} if method else {})
+
+
+def _decision_in(answer: dict[str, Any], key: str | None, url: str, quote: Quote) -> Decision:
+    decision = _converted(_payload(answer, key), Decision)
+    if (decision.url, decision.quote) != (url, quote):
+        raise Unverified("The signed decision is about another URL or quote.")
+    return decision
+
+
+def _listings_in(answer: dict[str, Any], key: str | None, url: str) -> Listings:
+    found = _converted(_payload(answer, key), Listings)
+    if found.url != url:
+        raise Unverified("The signed listings are about another URL.")
+    return found
+
+
+def _chosen(url: str, found: Listings) -> tuple[list[str], bool]:
+    """The URLs to ask about, and whether `url` surely means them."""
+    if len(found.listings) < 2:
+        return [public_part(url)], True
+    urls, sure = choose_listings(url, found.listings)
+    whole = found.complete or query_of(urls[0]) == query_of(url)
+    return urls[:MAX_CANDIDATES], sure and whole and len(urls) <= MAX_CANDIDATES
+
+
+def _worst(decisions: Sequence[Decision], sure: bool, listings: Listings) -> Decision:
+    """Of the decisions on the listings that a URL may mean, with every reason that is as bad."""
+    worst = min(decisions, key=lambda one: _WORST_FIRST.index(one.recommendation))
+    if not sure:
+        found: Recommendation = "BLOCK" if worst.recommendation == "BLOCK" else "WARN"
+        worst = replace(worst, recommendation=found, tier="unrated")
+        worst = replace(worst, reasons=("ambiguous_endpoint",), explanations=(_AMBIGUOUS,))
+    alike = [worst, *(one for one in decisions if one.recommendation == worst.recommendation)]
+    return replace(
+        worst,
+        reasons=tuple(dict.fromkeys(code for one in alike for code in one.reasons)),
+        explanations=tuple(dict.fromkeys(words for one in alike for words in one.explanations)),
+        expires_at=min(listings.expires_at, *(one.expires_at for one in decisions)),
+    )
 
 
 class _Tiered(msgspec.Struct):
@@ -264,14 +364,16 @@ def _payload(answer: dict[str, Any], key: str | None) -> dict[str, Any]:
     return _decoded(str(answer.get("signed_payload")), dict[str, Any])
 
 
-def _error_in(response: httpx.Response) -> ApiError:
+def _content(response: httpx.Response) -> bytes:
+    if response.status_code == 200:
+        return response.content
     try:
         failure = _decoded(response.content, _Failure)
     except Unverified:
         failure = _Failure()
     if terms := response.headers.get("PAYMENT-REQUIRED"):
-        return PaymentRequired(failure.error, failure.reason, terms)
-    return ApiError(response.status_code, failure.error, failure.reason)
+        raise PaymentRequired(failure.error, failure.reason, terms)
+    raise ApiError(response.status_code, failure.error, failure.reason)
 
 
 def _or_none(steps: Steps[T]) -> Steps[T | None]:

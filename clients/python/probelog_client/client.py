@@ -1,6 +1,8 @@
 """The two clients, which only carry the requests of `calls` to the oracle and back."""
 
+import time
 from collections.abc import Callable, Coroutine
+from contextlib import aclosing, closing
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast, overload
 
@@ -50,7 +52,7 @@ class _Client(Generic[Http]):
         """`key` pins the scorecard key and `log_key` the log's. `http` is closed with this."""
         self.calls = Calls(url, key, log_key, api_key)
         self._http: Http = http or self._new_http()
-        self._timeout = httpx.Timeout(timeout_s).as_dict()
+        self._timeout_s = timeout_s
 
     decision = _Method(Calls.decision)
     score = _Method(Calls.score)
@@ -71,8 +73,25 @@ class _Client(Generic[Http]):
             request = steps.throw(Unreachable(why))
         else:
             request = next(steps) if last is None else steps.send(last)
-        request.extensions = {"timeout": self._timeout}
+        request.extensions = {"timeout": httpx.Timeout(self._timeout_s).as_dict()}
         return request
+
+
+class _Arriving:
+    """An answer's body, which must be whole in time: httpx limits only each wait for a part."""
+
+    def __init__(self, timeout_s: float) -> None:
+        self._deadline, self._body = time.monotonic() + timeout_s, bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        if time.monotonic() > self._deadline:
+            raise httpx.ReadTimeout("The answer came too slowly.")
+        self._body += chunk
+
+    def whole(self, response: httpx.Response) -> httpx.Response:
+        response.headers.pop("content-encoding", None)
+        body = bytes(self._body)
+        return httpx.Response(response.status_code, headers=response.headers, content=body)
 
 
 class Probelog(_Client[httpx.Client]):
@@ -82,11 +101,18 @@ class Probelog(_Client[httpx.Client]):
         last: httpx.Response | Exception | None = None
         while True:
             try:
-                last = self._http.send(self._next(steps, last))
+                last = self._send(self._next(steps, last))
             except httpx.RequestError as error:
                 last = error
             except StopIteration as done:
                 return cast(T, done.value)
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        arriving = _Arriving(self._timeout_s)
+        with closing(self._http.send(request, stream=True)) as response:
+            for chunk in response.iter_bytes():
+                arriving.add(chunk)
+        return arriving.whole(response)
 
     def close(self) -> None:
         self._http.close()
@@ -105,11 +131,18 @@ class AsyncProbelog(_Client[httpx.AsyncClient]):
         last: httpx.Response | Exception | None = None
         while True:
             try:
-                last = await self._http.send(self._next(steps, last))
+                last = await self._send(self._next(steps, last))
             except httpx.RequestError as error:
                 last = error
             except StopIteration as done:
                 return cast(T, done.value)
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        arriving = _Arriving(self._timeout_s)
+        async with aclosing(await self._http.send(request, stream=True)) as response:
+            async for chunk in response.aiter_bytes():
+                arriving.add(chunk)
+        return arriving.whole(response)
 
     async def aclose(self) -> None:
         await self._http.aclose()

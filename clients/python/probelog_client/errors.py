@@ -30,8 +30,18 @@ class PaymentRequired(ApiError):
 
 
 class PaymentDenied(ProbelogError):
-    """The policy forbids this payment. `reasons` are the oracle's, where it gave any."""
+    """The policy forbids this payment. `reasons` are the oracle's codes, where it gave any.
 
-    def __init__(self, code: str, explanation: str, reasons: tuple[str, ...] = ()) -> None:
-        super().__init__(f"Payment denied ({code}): {explanation}")
-        self.code, self.reasons = code, reasons
+    `alternative` is the URL of a similar service that delivers. Its seller chose that text.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        explanation: str,
+        reasons: tuple[str, ...] = (),
+        alternative: str | None = None,
+    ) -> None:
+        advice = f" A similar service delivers: {alternative}" if alternative else ""
+        super().__init__(f"Payment denied ({code}): {explanation}{advice}")
+        self.code, self.reasons, self.alternative = code, reasons, alternative

@@ -41,8 +41,8 @@ class RequestGate:
         self.app, self._oracle, self._policy, self._chain = app, oracle, policy or Policy(), chain
         if not isinstance(oracle, AsyncProbelog) or not oracle.calls.api_key:
             raise ProbelogError("The gate needs an AsyncProbelog client with api_key=.")
-        if self._policy.min_tier:
-            raise ProbelogError("Wallets have no tier. Leave min_tier out of the gate's policy.")
+        if self._policy.min_tier or self._policy.accept_warn or self._policy.caps:
+            raise ProbelogError("min_tier, accept_warn and the caps are for the guard alone.")
         try:
             from probelog_client.payers import payer_of
         except ImportError:

@@ -4,11 +4,11 @@ import argparse
 import os
 import sys
 from contextlib import suppress
-from decimal import Decimal
 from importlib.util import find_spec
 
 from probelog_client.client import AsyncProbelog
 from probelog_client.errors import ProbelogError
+from probelog_client.spending import atomic
 
 _ENVIRONMENT = """environment:
   PROBELOG_URL             the deployment to ask (required)
@@ -68,9 +68,8 @@ def _need(package: str, extra: str) -> None:
 
 
 def _atomic(usdc: str) -> int:
-    with suppress(ArithmeticError, ValueError):
-        if 0 <= (amount := Decimal(usdc)) <= 1_000_000:
-            return int(amount * 1_000_000)
+    with suppress(ProbelogError):
+        return atomic(usdc)
     raise argparse.ArgumentTypeError("give an amount of USDC, such as 0.01")
 
 

@@ -3,15 +3,14 @@
 import re
 from base64 import b64decode
 
-from eth_account import Account
 from x402 import x402Client
 from x402.http.utils import decode_payment_required_header, encode_payment_signature_header
 from x402.mechanisms.evm.exact.client import ExactEvmScheme
-from x402.mechanisms.evm.signers import EthAccountSigner
 from x402.schemas import PaymentRequired, PaymentRequirements
 
 from probelog_client.errors import ProbelogError
 from probelog_client.nesting import shallow
+from probelog_client.paying import signer_of
 
 BASE = "eip155:8453"
 USDC = "0x833589fcd6edb6e08f4c7c32d4f71b54bda02913"
@@ -20,11 +19,7 @@ MAX_VALID_S = 600
 
 class Purse:
     def __init__(self, wallet_key: str, max_price_atomic: int, budget_atomic: int) -> None:
-        try:
-            signer = EthAccountSigner(Account.from_key(wallet_key.strip()))
-        except Exception:  # the library's own message may quote the key
-            raise ProbelogError("The wallet key must be 64 hex digits.") from None
-        self._client = x402Client().register(BASE, ExactEvmScheme(signer))
+        self._client = x402Client().register(BASE, ExactEvmScheme(signer_of(wallet_key)))
         self._max_price_atomic, self._left_atomic = max_price_atomic, budget_atomic
 
     async def pay(self, terms: str) -> str:
