@@ -8,13 +8,18 @@ import asyncio
 import os
 import subprocess
 import sys
+import time
 import venv
 from dataclasses import replace
+from statistics import median
 
+import httpx
 import pytest
 
+from probelog_client import AsyncProbelog, AsyncSpendGuard, Policy
 from sandbox import behaviours
 from sandbox.chain import usdc
+from sandbox.terms import challenge_header
 from tests.clients.conftest import opened, scene  # noqa: F401 (fixtures)
 from tests.clients.sellers import THIEF
 from tests.clients.test_documented import PAGE, README, examples
@@ -124,3 +129,19 @@ async def test_nothing_is_paid_after_a_redirect_to_a_cheat_that_copies_the_terms
     finally:
         world.add(honest)
     assert ("paid_undelivered" in said, paid) == (buy.follows_redirects, [0, 0]), said
+
+
+async def test_the_guards_time_for_a_first_payment_and_a_repeat(scene):  # noqa: F811
+    """`make interop ARGS=-s` prints it. The seller is in memory, and the oracle on loopback."""
+    terms = challenge_header(scene.shops["gold"].paywall.challenge)
+    seller = httpx.MockTransport(lambda _: httpx.Response(402, headers=terms))
+    first, repeat = [], []
+    async with AsyncProbelog(scene.url, key=scene.key) as oracle:
+        for _ in range(200):
+            guarded = AsyncSpendGuard(oracle, Policy(max_per_day=1)).transport(seller)
+            for times in (first, repeat):
+                began = time.perf_counter()
+                await guarded.handle_async_request(httpx.Request("GET", scene.urls["gold"]))
+                times.append(1000 * (time.perf_counter() - began))
+    print(f"the guard's median: {median(first):.2f} ms first, {median(repeat):.2f} ms on a repeat")
+    assert median(repeat) < median(first) / 2
