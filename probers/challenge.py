@@ -17,7 +17,8 @@ from projections.rules.networks import BASE, BASE_USDC
 
 CHALLENGE_HEADER = "PAYMENT-REQUIRED"
 SIGN_IN_EXTENSION = "sign-in-with-x"
-_OTHER_PROTOCOL = re.compile(r"(?:^|,)\s*(?:L402|LSAT|Payment)(?:\s|$)", re.IGNORECASE)
+ASKED_AT = "probelog_endpoint"  # the key that a purchase adds to the challenge that it keeps
+_OTHER_PROTOCOL = re.compile(r"(?:^|,)\s*(?:L402|LSAT|Payment)(?:\s|$)", re.IGNORECASE | re.ASCII)
 
 Problem = Literal["challenge_invalid", "other_protocol", "over_limit", "sign_in"]
 

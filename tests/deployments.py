@@ -11,6 +11,7 @@ from ledger.days import DAY_MS, HOUR_MS
 from ledger.events.catalog import EndpointListed, Listing, Offer
 from ledger.events.probes import EndpointProbed, L0Result, Sample
 from probelog.deployment import create_deployment, open_deployment
+from probers.liveness.verdicts import not_passed
 from projections.rules.networks import BASE, BASE_USDC
 from tests.commands import run_command
 from tests.postgres import with_storage
@@ -50,7 +51,8 @@ def probed(url, at, latencies_ms=(100, 200, 300), verdict="pass", reason=None):
         Sample(error="timeout", fault="seller") if ms is None else Sample(402, ms * 1000)
         for ms in latencies_ms
     )
-    fault = "seller" if verdict == "fail" else None
+    reason = reason or {"fail": "no_402", "unverified": "blocked"}.get(verdict)
+    fault = not_passed(reason).fault if reason else None
     l0 = L0Result(verdict, reason, fault, offers=(OFFER,) if verdict == "pass" else ())
     return EndpointProbed(url, at, "main", l0, samples)
 

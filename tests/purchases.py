@@ -8,14 +8,17 @@ from ledger.clock import wall_clock
 from ledger.days import DAY_MS
 from ledger.events.evaluations import Conformance, GroundTruth, Opinion, PurchaseEvaluated
 from ledger.events.payments import (
-    PaymentAnswered,
-    PaymentAuthorized,
-    PaymentExpired,
+    PaymentAnsweredV2,
+    PaymentAuthorizedV2,
+    PaymentExpiredV2,
     PaymentSettled,
 )
+from ledger.events.templates import Reference
+from probers.checking.references import reference_name
 from tests.deployments import OFFER
 
 PAYER = "0x" + "cd" * 20
+REFERENCE = Reference("price", "https://reference.test/", "price", 0)
 _numbers = count()
 
 
@@ -41,30 +44,46 @@ def conformance(verdict):
     return Conformance(verdict, has_schema=verdict != "undeclared") if verdict else None
 
 
+def ground_truth(score_ppm):
+    return GroundTruth(
+        score_ppm, str(11_000_000 - score_ppm), "10000000", reference_name(REFERENCE)
+    )
+
+
 def bought(
     url, at, status=200, *, settled=True, l2="conform", by_template=None, truth_ppm=None,
-    opinion_ppm=None, offer=OFFER, shortened=False, **answer,
+    opinion_ppm=None, offer=OFFER, shortened=False, template=None, **answer,
 ):  # fmt: skip
-    """`settled=None` leaves it pending, and `l2=None` unevaluated."""
+    """`settled=None` leaves it pending, and `l2=None` unevaluated. Its challenge is not kept.
+
+    An audit accepts `truth_ppm` with the seq of a `template` that has `REFERENCE`.
+    """
     nonce = "0x" + sha256(b"%d" % next(_numbers)).hexdigest()
     step = (url, nonce, at)
     answer = {"has_content": status == 200, "latency_us": 120_000, **answer}
+    kind = "content" if answer["has_content"] else "empty" if status else None
+    if answer.get("fault") == "prober":
+        answer.setdefault("cause", "offline")
+    terms = {"asked_s": 600 if shortened else 300, "challenge": "0" * 64}
+    request = {"source": "template" if template else "example", "transfer_method": "eip3009"}
     events = [
-        PaymentAuthorized(*step, PAYER, offer, at // 1000 + 300, 2, shortened),
-        PaymentAnswered(*step, status, **answer),
+        PaymentAuthorizedV2(
+            *step, PAYER, offer, at // 1000 + 300, 2, shortened, template, **terms, **request
+        ),
+        PaymentAnsweredV2(*step, status, **{"body_kind": kind, **answer}),
     ]
     if l2:
         declared = conformance(l2)
         if status != 200:
             declared = Conformance("not_checked", declared.has_schema, reason="no_delivery")
-        truth = None if truth_ppm is None else GroundTruth(truth_ppm)
+        truth = None if truth_ppm is None else ground_truth(truth_ppm)
         opinion = None if opinion_ppm is None else Opinion(opinion_ppm, "model", "0" * 64)
         events.append(
-            PurchaseEvaluated(*step, declared, conformance(by_template), None, truth, opinion)
+            PurchaseEvaluated(*step, declared, conformance(by_template), template, truth, opinion)
         )
     if settled:
         tx_hash = "0x" + sha256(nonce.encode()).hexdigest()
         events.append(PaymentSettled(*step, tx_hash, 1, at // 1000, offer.amount))
     elif settled is not None:
-        events.append(PaymentExpired(*step, 1, at // 1000 + 301))
+        events.append(PaymentExpiredV2(*step, 1, at // 1000 + 301))
     return events

@@ -50,9 +50,10 @@ async def accept_claim(desk: Desk, subject: str | Agent, claim: SignedClaim) -> 
     messages = [_message(desk, subject, issued, name, one) for one in dict.fromkeys((url, None))]
     message = await signatures.signed_message(desk, wallet, agent, signature, messages)
     url_signed = url is not None and message == messages[0]
-    blob = Statement(message, f"0x{signature.hex()}", name, url, url_signed).blob()
+    by_contract = signatures.signer(message, signature) != wallet
+    blob = Statement(message, f"0x{signature.hex()}", name, url, url_signed, by_contract).blob()
     said = (wallet, issued, blob.digest, agent.key if agent else None)
-    host = _host_of(url) if url and url_signed else None
+    host = host_claimed(url) if url and url_signed else None
     seq = await append_signed(
         desk,
         ClaimAccepted,
@@ -70,7 +71,7 @@ async def accept_claim(desk: Desk, subject: str | Agent, claim: SignedClaim) -> 
     )
 
 
-def _host_of(url: str) -> str | None:
+def host_claimed(url: str) -> str | None:
     """As endpoints spell it. None for a URL that no endpoint could have."""
     try:
         return host_of(normalise_url(url))

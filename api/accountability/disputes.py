@@ -82,7 +82,8 @@ async def _open_signed(
     agent = Agent(*about.agent.split()) if about.agent else None
     await _require_concerned(desk, wallet, about.endpoint, agent)
     await signatures.signed_message(desk, wallet, agent, signed, [message])
-    blob = Statement(message, f"0x{signed.hex()}", reason).blob()
+    by_contract = signatures.signer(message, signed) != wallet
+    blob = Statement(message, f"0x{signed.hex()}", reason, by_contract=by_contract).blob()
     seq = await append_signed(
         desk,
         DisputeOpened,

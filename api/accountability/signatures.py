@@ -32,13 +32,16 @@ class ToSign(Part, frozen=True):
 
 
 def message_of(desk: Desk, kind: str, issued: int, lines: Mapping[str, str | None]) -> str:
-    """Only the last value may hold line breaks, so no value can pose as another."""
     origin = desk.ledger.created.origin
-    head = {
-        "Domain": urlsplit(desk.public_url).netloc or origin.partition("/")[0],
-        "Ledger": origin,
-        "Issued": to_iso(issued),
-    }
+    domain = urlsplit(desk.public_url).netloc or origin.partition("/")[0]
+    return message_for(domain, origin, kind, issued, lines)
+
+
+def message_for(
+    domain: str, origin: str, kind: str, issued: int, lines: Mapping[str, str | None]
+) -> str:
+    """Only the last value may hold line breaks, so no value can pose as another."""
+    head = {"Domain": domain, "Ledger": origin, "Issued": to_iso(issued)}
     stated = [f"{name}: {value}" for name, value in {**head, **lines}.items() if value is not None]
     return "\n".join([f"Probelog {kind}. Signing moves no funds.", *stated])
 

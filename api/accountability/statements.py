@@ -27,6 +27,7 @@ class Statement(Value, frozen=True):
     text: str  # a claim's name, or a dispute's reason
     url: str | None = None
     url_signed: bool = False
+    by_contract: bool = False  # no key made the signature: the wallet's own code accepted it
 
     def blob(self) -> Blob:
         return Blob.of_text(msgspec.json.encode(self).decode())

@@ -1,4 +1,4 @@
-"""For check 6: the entries that must follow from those before them. `watches` lists the rules."""
+"""For check 6: the entries that must follow from those before them. `watching` lists the rules."""
 
 from typing import get_args
 
@@ -10,6 +10,8 @@ from ledger.batches import MAX_BATCH_PROBES, batch_digest, is_signed
 from ledger.entries import Entry, event_bytes
 from ledger.events.anchors import AnchorVerified
 from ledger.events.base import Event
+from ledger.events.catalog import EndpointDelisted
+from ledger.events.claims import SignedEvent
 from ledger.events.core import RulesAdopted
 from ledger.events.corrections import (
     CorrectionConcluded,
@@ -20,13 +22,27 @@ from ledger.events.corrections import (
 from ledger.events.evaluations import PurchaseEvaluated
 from ledger.events.other_payments import PaymentAttested
 from ledger.events.outages import OutageFound
-from ledger.events.outcomes import AddressBenchmarked, OutcomeConfirmed, OutcomeDetected
+from ledger.events.outcomes import (
+    AddressBenchmarked,
+    OutcomeConfirmed,
+    OutcomeDetected,
+    OutcomeReported,
+)
+from ledger.events.payments import PaymentAuthorized, PaymentRefused
 from ledger.events.probes import EndpointProbed
 from ledger.events.vantages import VantageEnrolled, VantageReported, VantageRevoked
 from ledger.events.verdicts import VerdictIssued
 from ledger.events.wallets import WalletObserved
+from probelog.audit.context import Context
 from probelog.audit.corrections import Corrections
-from probelog.audit.replaying import Before, Watch
+from probelog.audit.purchases import Purchases
+from probelog.audit.refusals import Refusals
+from probelog.audit.replaying import Before, Watch, Watching
+from probelog.audit.report import Check
+from probelog.audit.sightings import Listings, Probes
+from probelog.audit.statements import Statements
+from probelog.audit.store import Store
+from probelog.audit.times import Times
 from projections.answers.spending import read_outages
 from projections.answers.wallet_records import WalletRecords
 from projections.folds.base import seq_key
@@ -36,7 +52,7 @@ from projections.folds.vantages import VANTAGES, Vantage, enrolment
 from projections.folds.wallet_payments import ATTESTATION_SEQS
 from projections.store.view import View
 
-_COUNTERPARTIES = (WalletObserved, VerdictIssued, PaymentAttested)
+_COUNTERPARTIES = (WalletObserved, VerdictIssued, PaymentAttested, OutcomeReported)
 _Grade = OutcomeDetected | OutcomeConfirmed | AddressBenchmarked
 
 COUNTED: dict[str, tuple[type[Event], ...]] = {
@@ -45,6 +61,10 @@ COUNTED: dict[str, tuple[type[Event], ...]] = {
     "evaluations_and_retractions": (EvidenceRetracted, PurchaseEvaluated),
     "correction_details": (CorrectionItemized,),
     "correction_conclusions": (CorrectionConcluded,),
+    "purchases": (PaymentAuthorized,),
+    "refusals": (PaymentRefused,),
+    "delistings": (EndpointDelisted,),
+    "signed_statements": (SignedEvent,),
     "recorded_headers": (AnchorVerified,),
     "shared_outages": (OutageFound,),
     "verdicts": (VerdictIssued,),
@@ -54,18 +74,22 @@ COUNTED: dict[str, tuple[type[Event], ...]] = {
 """What the report calls the entries that a watch has passed."""
 
 
-def watches(origin: str) -> tuple[Watch, ...]:
-    return _SingleEntries(), Corrections(), _VantageSignatures(origin)
+def watching(origin: str, store: Store, check: Check) -> Watching:
+    context = Context(origin, store, check)
+    probes = Probes(context)
+    kinds = (SingleEntries, VantageSignatures, Corrections, Purchases, Refusals, Listings)
+    watches = (*(kind(context) for kind in kinds), probes, Statements(context), Times(context))
+    return Watching(watches, COUNTED, probes.sieve)
 
 
-class _SingleEntries:
+class SingleEntries(Watch):
     """Recomputes each entry that follows from the state just before it."""
 
     events = (*get_args(_Grade), AnchorVerified, OutageFound, RulesAdopted, *_COUNTERPARTIES)
-    alert = False
 
-    def __init__(self) -> None:
-        self._observed: dict[int, WalletObserved] = {}  # the latest alone, by its seq
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._observed = context.store.kept("observed", list[Entry])  # the latest alone
 
     async def see(self, entry: Entry, raw: bytes, before: Before) -> str | None:
         match event := entry.event:
@@ -75,20 +99,23 @@ class _SingleEntries:
                 return await _check_header(event, await before.view())
             case OutageFound():
                 return _check_outage(event, (await read_outages(await before.view())).owed)
-            case RulesAdopted() if event.version < (await before.view()).rules.version:
+            case RulesAdopted() if event.version < self._context.rules_version:
                 return "A ledger never goes back to earlier rules."
+            case RulesAdopted():
+                self._context.adopt(event, entry.at)
+            case OutcomeReported() if not await (await before.view()).get(
+                OUTCOMES, seq_key(event.verdict)
+            ):
+                return "It names an entry that is no verdict."
             case WalletObserved():
-                self._observed = {entry.seq: event}
+                self._observed[:] = [entry]
             case VerdictIssued():
-                observed = self._observed.get(entry.seq - 1)
+                observed = next((e.event for e in self._observed if e.seq == entry.seq - 1), None)
                 return await _check_verdict(event, observed, await before.view())
             case PaymentAttested():
                 [key] = ATTESTATION_SEQS.keys(entry)
                 if first := await (await before.view()).get(ATTESTATION_SEQS, key):
                     return f"Entry {first} already attests this payment."
-        return None
-
-    def end(self) -> None:
         return None
 
 
@@ -132,8 +159,8 @@ def _check_outage(event: OutageFound, owed: tuple[OutageFound, ...]) -> str | No
     return None if event == owed[0] else f"It passes over {owed[0].url}, which an outage excuses."
 
 
-async def _check_verdict(event: Event, observed: WalletObserved | None, view: View) -> str | None:
-    if observed is None:
+async def _check_verdict(event: Event, observed: Event | None, view: View) -> str | None:
+    if not isinstance(observed, WalletObserved):
         return "The entry before it is not an observation."
     verdict = (await WalletRecords.of(view, observed)).verdict(observed)
     if type(event) is not type(verdict):
@@ -145,15 +172,15 @@ async def _check_verdict(event: Event, observed: WalletObserved | None, view: Vi
     return None
 
 
-class _VantageSignatures:
+class VantageSignatures(Watch):
     events = VANTAGES.events
 
-    def __init__(self, origin: str) -> None:
-        self._origin = origin
-        self._known: dict[str, Vantage | None] = {}
-        self._report: VantageReported | None = None
+    def __init__(self, context: Context) -> None:
+        self._origin = context.origin
+        self._known = context.store.kept("vantages", dict[str, Vantage | None])
+        self._batches = context.store.shelf("batches", bool)  # by digest
+        self._report: VantageReported | None = None  # no run ends well inside a batch
         self._signed: list[bytes] = []
-        self._digests: set[bytes] = set()
 
     @property
     def alert(self) -> bool:
@@ -186,9 +213,9 @@ class _VantageSignatures:
             return f"Its signature is not that of the vantage {report.vantage}."
         if not 1 <= report.probes <= MAX_BATCH_PROBES:
             return f"A batch holds from 1 to {MAX_BATCH_PROBES} probes."
-        if (digest := bytes.fromhex(report.digest)) in self._digests:
+        if report.digest in self._batches:
             return f"This batch by {report.vantage} is in the log already."
-        self._digests.add(digest)
+        self._batches[report.digest] = True
         self._report = report
         return None
 

@@ -2,11 +2,20 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Container,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Protocol, Self, cast
+from types import MappingProxyType
+from typing import NamedTuple, Protocol, Self, cast
 
 from anchoring.fetching import Unavailable
 from ledger.checkpoints import Checkpoint
@@ -15,6 +24,7 @@ from ledger.entries import Entry
 from ledger.errors import StorageError
 from ledger.events import EVENT_TYPES
 from ledger.events.base import Event
+from ledger.events.probes import EndpointProbed
 from ledger.key_history import KeyHistory
 from ledger.storage.database import Database
 from ledger.storage.log import PAGE_ENTRIES
@@ -47,20 +57,30 @@ class Before(Protocol):
         """A public blob that matches its digest, or None if the source has none."""
 
 
-class Watch(Protocol):
+class Watch:
     """A rule for entries that claim to follow. Each method says what is wrong, as a sentence."""
 
-    @property
-    def events(self) -> tuple[type[Event], ...]:
-        """Those that it always sees, with their subclasses."""
+    events: tuple[type[Event], ...] = ()  # those that it always sees, with their subclasses
 
     @property
     def alert(self) -> bool:
         """While this holds, it sees every entry."""
+        return False
 
-    async def see(self, entry: Entry, raw: bytes, before: Before) -> str | None: ...
+    async def see(self, entry: Entry, raw: bytes, before: Before) -> str | None:
+        raise NotImplementedError
 
-    def end(self) -> str | None: ...
+    def end(self) -> str | None:
+        """Called when the log has no more entries for now."""
+        return None
+
+
+class Watching(NamedTuple):
+    """The rules that a replay applies. Probes are most of a log, so `sieve` picks those to see."""
+
+    watches: Sequence[Watch] = ()
+    counted: Mapping[str, tuple[type[Event], ...]] = MappingProxyType({})  # by the report's name
+    sieve: Callable[[Sequence[Entry]], Container[int]] = lambda _: ()  # it gives their seqs
 
 
 @asynccontextmanager
@@ -84,8 +104,7 @@ class Replaying:
         replay: Replay,
         store: Store,
         source: Source,
-        watches: Sequence[Watch],
-        counted: Mapping[str, tuple[type[Event], ...]],
+        watching: Watching,
         check: Check,
     ) -> None:
         self._replay, self._check = replay, check
@@ -93,8 +112,10 @@ class Replaying:
         self._old_notes = list(self._progress.notes)
         self.size, self.blob = replay.build.position.size, source.blob
         self._claims: dict[int, list[Answer | Card]] = {}
-        self._watches, kinds = watches, EVENT_TYPES.values()
-        self._checked = {k for k in kinds for watch in watches if issubclass(k, watch.events)}
+        (self._watches, counted, self._sieve), kinds = watching, EVENT_TYPES.values()
+        self._alerting = [w for w in self._watches if type(w).alert is not Watch.alert]
+        self._seen_by = {k: [w for w in self._watches if issubclass(k, w.events)] for k in kinds}
+        self._checked = {k for k in kinds if self._seen_by[k] and not issubclass(k, EndpointProbed)}
         self._counted_as = {k: n for k in kinds for n in counted if issubclass(k, counted[n])}
         # The page in hand. Its entries from `_fed` up to `_reached` wait to be folded.
         self._entries: list[Entry] = []
@@ -113,8 +134,7 @@ class Replaying:
         cls,
         store: Store,
         source: Source,
-        watches: Sequence[Watch],
-        counted: Mapping[str, tuple[type[Event], ...]],
+        watching: Watching,
         check: Check,
     ) -> Self:
         database = cast(Database, store)
@@ -122,7 +142,7 @@ class Replaying:
             replay = Replay(database, Folding(build, history=False))
         else:
             replay = await Replay.begin(database, history=False)
-        return cls(replay, store, source, watches, counted, check)
+        return cls(replay, store, source, watching, check)
 
     async def expect(self, claims: Iterable[Answer | Card], head: Checkpoint | None) -> None:
         """Takes statements about the entries so far, whose checkpoint is `head`, or about more."""
@@ -199,10 +219,14 @@ class Replaying:
         self._entries, self._leaves, self._fed = page.decoded(), page.leaves, first
         checked, stated = self._checked, any(page.start < size <= page.end for size in self._claims)
         alert = stated or self._is_alert()
+        picked = self._sieve(self._entries[first:])
         for place, entry in enumerate(self._entries[first:], first):
-            if alert or type(entry.event) in checked:
+            if (watched := type(entry.event) in checked or entry.seq in picked) or alert:
                 self._reached = place
-                await self._check_entry(entry, page.raw[place])
+                seeing = self._seen_by[type(entry.event)] if watched else []
+                if alert:
+                    seeing = [w for w in self._watches if w.alert or w in seeing]
+                await self._check_entry(entry, page.raw[place], seeing)
                 if entry.seq + 1 in self._claims:
                     self._reached, size = place + 1, entry.seq + 1
                     await self._reproduce(Checkpoint(origin, size, page.root_at(size)))
@@ -213,7 +237,7 @@ class Replaying:
             await self._replay.bound_memory()
 
     def _is_alert(self) -> bool:
-        return self._latest is not None or any(watch.alert for watch in self._watches)
+        return self._latest is not None or any(watch.alert for watch in self._alerting)
 
     async def _flush(self) -> None:
         if waiting := self._entries[self._fed : self._reached]:
@@ -222,19 +246,18 @@ class Replaying:
                 await self._replay.feed(waiting, self._leaves[self._reached - 1])
             self._check.count("entries", len(waiting) if self._watches else 0)
 
-    async def _check_entry(self, entry: Entry, raw: bytes) -> None:
+    async def _check_entry(self, entry: Entry, raw: bytes, watches: Sequence[Watch]) -> None:
         if self._latest:
             self._note_if_stale(self._latest, entry)
         event = entry.event
-        for watch in self._watches:
-            if watch.alert or isinstance(event, watch.events):
-                try:
-                    problem = await watch.see(entry, raw, self)
-                except _UNFIT as error:
-                    problem = f"It holds a value that cannot be used: {error}."
-                if problem:
-                    reason = f"Entry {entry.seq} ({event.type_name()}) does not follow. {problem}"
-                    raise Wrong(reason, seq=entry.seq)
+        for watch in watches:
+            try:
+                problem = await watch.see(entry, raw, self)
+            except _UNFIT as error:
+                problem = f"It holds a value that cannot be used: {error}."
+            if problem:
+                reason = f"Entry {entry.seq} ({event.type_name()}) does not follow. {problem}"
+                raise Wrong(reason, seq=entry.seq)
         if name := self._counted_as.get(type(event)):
             self._check.count(name)
 

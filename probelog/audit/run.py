@@ -31,11 +31,11 @@ from probelog.audit.checkpoints import (
     read_head,
 )
 from probelog.audit.claims import Answer, Card, Sampling, read_scorecards
-from probelog.audit.derived import COUNTED, watches
+from probelog.audit.derived import watching
 from probelog.audit.entries import Page, checked_pages
 from probelog.audit.memory import Memory, Verified, open_state
 from probelog.audit.payments import PaymentAudit
-from probelog.audit.replaying import Replaying
+from probelog.audit.replaying import Replaying, Watching
 from probelog.audit.report import TITLES, Check, Report, Wrong
 from probelog.audit.seals import Day, Sealing, Seals, check_blocks
 from probelog.audit.sources import Site, Source, open_source
@@ -261,8 +261,8 @@ class _Audit:
 
     async def _begin_replay(self, origin: str) -> None:
         store, check = self._stores["replay"], self.report["replay"]
-        rules = watches(origin)
-        self._replays.append(await Replaying.resume(store, self._source, rules, COUNTED, check))
+        rules = watching(origin, store, check)
+        self._replays.append(await Replaying.resume(store, self._source, rules, check))
 
     async def _locate(self) -> bool:
         report = self.report
@@ -299,7 +299,7 @@ class _Audit:
         await replaying.expect((claim for claim in claims if claim.stamp.size >= size), head)
         if earlier := [claim for claim in claims if claim.stamp.size < size]:
             store = self._closing_all.enter_context(closing(Store()))
-            self._replays.append(await Replaying.resume(store, self._source, (), {}, check))
+            self._replays.append(await Replaying.resume(store, self._source, Watching(), check))
             await self._replays[-1].expect(earlier, None)
 
     async def _read(self) -> Verified | None:

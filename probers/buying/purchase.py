@@ -28,6 +28,7 @@ from probers.buying.settings import BuyingSettings
 from probers.buying.stops import check_clock
 from probers.buying.waiting import Wait
 from probers.buying.wallet import Wallet
+from probers.challenge import ASKED_AT
 from probers.checking.bodies import read_json
 from probers.checking.declarations import promise_of
 from probers.checking.evaluation import Answer, evaluate
@@ -62,7 +63,7 @@ class Buyer:
         listed = read_json(listing.content) if isinstance(listing, Blob) else None
         promised = promise_of([quote.document, listed])
         wait = Wait(self.outbound, quote.request, promised)
-        challenge = _kept_challenge(quote, spec)
+        challenge = _kept_challenge(prospect.url, quote, spec)
 
         funds = await self.purse.funds()
         bought_at = await self._last_purchase(prospect.url)
@@ -144,9 +145,12 @@ class Buyer:
         await self.ledger.append(evaluated.event, blobs=evaluated.blobs)
 
 
-def _kept_challenge(quote: Quote, spec: TemplateSpec | None) -> Blob:
-    """Private if the request held a secret, since the live terms may repeat it in any form."""
-    terms = json.dumps(quote.document, separators=(",", ":")).encode()
+def _kept_challenge(url: str, quote: Quote, spec: TemplateSpec | None) -> Blob:
+    """The live terms, with the endpoint that gave them, since sellers often misname their own.
+
+    It is private if the request held a secret, which the terms may repeat in any form.
+    """
+    terms = json.dumps({**quote.document, ASKED_AT: url}, separators=(",", ":")).encode()
     if spec and secret_names(spec):
         return Blob.of(mask_secrets(terms, spec), private=True)
     return Blob.of(terms)

@@ -11,7 +11,7 @@ from ledger.text import is_clean
 from probers.fleet.leases import Assignment
 from probers.fleet.messages import MAX_SKEW_MS
 from probers.liveness.prober import MAX_KEPT_BYTES, SAMPLES, Observation
-from probers.liveness.verdicts import not_passed
+from probers.liveness.rechecking import flaw_beside, flaw_in_probe
 from probers.offers import MAX_RECORDED_OFFERS, read_offer
 
 MAX_METHOD_CHARS = 16
@@ -26,10 +26,12 @@ def flaw(observation: Observation, assignment: Assignment, now: int) -> str | No
         return "It is dated before the work was given, or in the future."
     if len(event.samples) > (0 if assignment.challenge_only else SAMPLES):
         return "It has more samples than were asked for."
-    if not (all(map(_is_sample, event.samples)) and _is_result(event.l0)):
+    if flaw_in_probe(event) or not (all(map(_is_sample, event.samples)) and _is_result(event.l0)):
         return "No prober gives such a result."
-    if not _is_named(observation.response, event.l0.response):
+    if not _is_named(response := observation.response, event.l0.response):
         return "Its response is too large, or is not the one that it names."
+    if response and flaw_beside(event.l0, response.content, first_release=True):
+        return "Its result does not follow from its response."
     try:
         encode_event(event)
     except InvalidEvent as error:
@@ -49,13 +51,11 @@ def _is_result(l0: L0Result) -> bool:
         return False
     if l0.reason:
         allowed = _MALFORMED if l0.reason == "challenge_invalid" else frozenset()
-        due = not_passed(l0.reason)
-        bare = allowed.issuperset(l0.notes) and not (l0.offers or l0.body_offers)
-        return bare and (l0.verdict, l0.fault) == (due.verdict, due.fault)
+        return allowed.issuperset(l0.notes) and not l0.body_offers
     return (
-        (l0.verdict, l0.fault, l0.status) == ("pass", None, 402)
+        l0.status == 402
         and _MALFORMED.isdisjoint(l0.notes)
-        and 0 < len(l0.offers) <= MAX_RECORDED_OFFERS >= len(l0.body_offers)
+        and len(l0.offers) <= MAX_RECORDED_OFFERS >= len(l0.body_offers)
         and all(map(_is_offer, l0.offers + l0.body_offers))
     )
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ledger.events.base import Fault
 from ledger.events.catalog import ExampleInput, Offer
 from ledger.events.probes import L0NoteV2, L0ReasonV2, L0ResultV2, Sample
-from probers.challenge import parse_challenge
+from probers.challenge import Challenge, parse_challenge
 from probers.outbound.client import Fetched
 from probers.outbound.failures import fault_of
 from projections.rules.liveness import ALIVE_STATUSES
@@ -14,9 +14,9 @@ from projections.rules.liveness import ALIVE_STATUSES
 SELLER_REASONS = frozenset(
     {"dns", "tls", "timeout", "network", "redirect_limit", "no_402", "challenge_invalid"}
 )
-_INPUT_STATUSES = (400, 415, 422)
+INPUT_STATUSES = (400, 415, 422)
 _STATUS_REASONS: dict[int, L0ReasonV2] = {
-    **dict.fromkeys(_INPUT_STATUSES, "input_needed"),
+    **dict.fromkeys(INPUT_STATUSES, "input_needed"),
     401: "blocked",
     403: "blocked",
     404: "no_402",
@@ -41,7 +41,7 @@ def sample_of(fetched: Fetched, example: ExampleInput, *, placeholder: bool) -> 
         return Sample(error=fetched.error, fault=fault_of(fetched.error))
     if fetched.status in ALIVE_STATUSES:
         return Sample(fetched.status, fetched.latency_us)
-    if fetched.status in _INPUT_STATUSES:
+    if fetched.status in INPUT_STATUSES:
         ours = placeholder or bool(example.missing) or example.body not in (None, "", "{}")
     else:
         ours = placeholder and fetched.status == 500
@@ -55,19 +55,26 @@ def l0_of(
     status = fetched.status
     lost_redirect = fetched.error and httpx.codes.is_redirect(status or 0)
     if status is not None and status != 402 and not lost_redirect:
-        reason = _status_reason(status)
+        reason = status_reason(status)
         if reason == "no_402" and not input_known:  # the input that we left out may be the cause
             reason = "input_needed"
         return not_passed(reason, method, status)
     if fetched.error:
         return not_passed(fetched.error, method, status)
-    challenge = parse_challenge(fetched.headers, fetched.body)
+    return l0_of_challenge(parse_challenge(fetched.headers, fetched.body), method, listed)
+
+
+def l0_of_challenge(
+    challenge: Challenge, method: str | None, listed: tuple[Offer, ...]
+) -> L0ResultV2:
+    """What a whole 402 means."""
+    status = 402
     if challenge.problem:
         return replace(not_passed(challenge.problem, method, status), notes=challenge.notes)
     offers = challenge.offers
     return L0ResultV2(
         "pass",
-        notes=(*_drift(listed, offers), *challenge.notes),
+        notes=(*drift(listed, offers), *challenge.notes),
         method=method,
         status=status,
         x402_version=challenge.version,
@@ -86,13 +93,13 @@ def doubt(result: L0ResultV2) -> tuple[bool, ...]:
     )
 
 
-def _status_reason(status: int) -> L0ReasonV2:
+def status_reason(status: int) -> L0ReasonV2:
     if 200 <= status < 300:
         return "served_free"
     return "no_402" if 500 <= status < 600 else _STATUS_REASONS.get(status, "unexpected_status")
 
 
-def _drift(listed: tuple[Offer, ...], live: tuple[Offer, ...]) -> list[L0NoteV2]:
+def drift(listed: tuple[Offer, ...], live: tuple[Offer, ...]) -> list[L0NoteV2]:
     """A listed offer has drifted if its token is still taken, but not on its terms."""
     price = payee = False
     for offer in listed:

@@ -45,7 +45,8 @@ class Try:
         nonce = "0x" + sha256(b"try %d" % next(_numbers)).hexdigest()
         step, source = (url, nonce, at), "guess" if self.guess else "example"
         signed = (PAYER, self.offer, at // 1000 + 300, 2, self.shortened)
-        events = [PaymentAuthorizedV2(*step, *signed, source=source, transfer_method="eip3009")]
+        terms = {"source": source, "transfer_method": "eip3009", "challenge": "0" * 64}
+        events = [PaymentAuthorizedV2(*step, *signed, **terms)]
         if self.status != 0:
             events.append(self._answer(step))
         if self.status == 200:
@@ -55,7 +56,8 @@ class Try:
             events.append(PaymentSettled(*step, nonce, 1, at // 1000, self.offer.amount))
         elif self.paid is not None:
             fault = self.expiry_cause and "prober"
-            events.append(PaymentExpiredV2(*step, 1, at // 1000, fault, cause=self.expiry_cause))
+            block = (1, at // 1000 + 300)
+            events.append(PaymentExpiredV2(*step, *block, fault, cause=self.expiry_cause))
         return events
 
     def _answer(self, step):

@@ -3,8 +3,6 @@
 import asyncio
 import json
 
-from msgspec.structs import replace
-
 from ledger.days import HOUR_MS
 from probelog.cli import run
 from probers.checking.templates import add_templates
@@ -31,10 +29,10 @@ async def expect(deployment, url, field, **file):
 async def buy(deployment, template, body):
     """One real evaluation among a purchase's events. Returns their seqs."""
     now = deployment.ledger.clock()
-    authorized, answered, settled = bought(template.url, now, l2=None)
+    authorized, answered, settled = bought(template.url, now, l2=None, template=template.seq)
     step = (template.url, authorized.nonce, now)
     event, blobs = await evaluated(body, template=template, step=step)
-    events = replace(authorized, template=template.seq), answered, event, settled
+    events = authorized, answered, event, settled
     return (await deployment.ledger.append(*events, blobs=blobs)).seqs
 
 

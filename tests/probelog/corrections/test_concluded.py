@@ -102,28 +102,15 @@ async def test_a_misstated_conclusion_fails_the_audit(deployment, plan, monkeypa
     assert (check.status, cause in check.reason) == ("failed", True), check.reason
 
 
-async def test_only_a_ledgers_earliest_corrections_may_lack_a_conclusion(
-    deployment, clock, plan, monkeypatch
-):
-    async def unconcluded(plan):
-        with monkeypatch.context() as patch:
-            events = KnockOn.events
-            patch.setattr(
-                KnockOn,
-                "events",
-                lambda *a: [e for e in events(*a) if not isinstance(e, CorrectionConcluded)],
-            )
-            await apply_correction(deployment, plan)
-
-    async def another():
-        await deployment.ledger.append(*bought(URL, clock()))
-        return await plan_correction(deployment, "retract", "Ours.", scope=Scope(url=URL))
-
-    await unconcluded(plan)
-    await apply_correction(deployment, await another())
+async def test_a_correction_with_no_conclusion_fails_the_audit(deployment, plan, monkeypatch):
+    events = KnockOn.events
+    monkeypatch.setattr(
+        KnockOn,
+        "events",
+        lambda *a: [e for e in events(*a) if not isinstance(e, CorrectionConcluded)],
+    )
+    await apply_correction(deployment, plan)
     async with api_client(deployment) as client:
-        new, old = (await client.get("/api/v1/corrections")).json()["corrections"]
-    assert (old["payees"], old["endpointDecisions"], len(new["concluded"])) == (None, None, 1)
-    assert (await replayed(deployment)).status == "passed"
-    await unconcluded(await another())
+        [shown] = (await client.get("/api/v1/corrections")).json()["corrections"]
+    assert (shown["payees"], shown["endpointDecisions"]) == (None, None)
     assert "never stated what followed" in (await replayed(deployment)).reason
