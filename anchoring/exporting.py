@@ -9,20 +9,29 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from anchoring import cosigned
 from anchoring.cosigned import read_cosigned
 from anchoring.proofs import Proof
 from ledger.blobs import Blob
 from ledger.errors import BadNote, DamagedStorage, UsageError
+from ledger.events.anchors import DaySealed
 from ledger.events.core import BlobRedacted
 from ledger.files import replace_file
 from ledger.storage.database import Database
+from ledger.storage.keyring import signature_of
 from ledger.storage.log import PAGE_ENTRIES, Ledger
 from ledger.storage.notary import Notary
 from ledger.tiles import WIDTH, Tile, tiles_between
-from projections.answers.digests import checkpoint_path
+from projections.answers.digests import (
+    LATEST_PATH,
+    checkpoint_path,
+    day_before,
+    digest_of,
+    digest_path,
+)
+from projections.answers.stamp import payload_of
 from projections.folds.digests import DIGESTS, SealedDay
 from projections.store.runner import Projections
 
@@ -31,6 +40,7 @@ VKEY = "vkey"
 BLOBS = "blobs"
 _BLOB = re.compile(r"blobs/([0-9a-f]{2})/(\1[0-9a-f]{62})")
 _DIGEST = re.compile(r"digests/(\d{4}-\d\d-\d\d)\.checkpoint(\.ots)?", re.ASCII)
+_NEWS = re.compile(r"digests/(\d{4}-\d\d-\d\d|latest)\.json", re.ASCII)
 
 
 def blob_path(digest: str) -> str:
@@ -58,7 +68,31 @@ async def read_log_file(
         # Projections may lag, and these files must never be older than a checkpoint just served.
         day = await projections.latest(DIGESTS, match[1])
         return digest_files(day).get(path) if day else None
+    if match := _NEWS.fullmatch(path):
+        last = await ledger.last(DaySealed)
+        if isinstance(last.event, DaySealed):
+            async with projections.view(reading=False) as view:
+                behind = view.size <= last.seq
+            if behind:
+                await projections.catch_up()
+            name = last.event.day if path == LATEST_PATH else match[1]
+            return await _signed_digest(name, ledger, notary, projections)
     return None
+
+
+async def _signed_digest(
+    day: str, ledger: Ledger, notary: Notary, projections: Projections
+) -> bytes | None:
+    """The keys in use now sign it, since a retired one is gone. What they sign never changes."""
+    async with projections.view() as view:
+        if (sealed := await view.get(DIGESTS, day)) is None:
+            return None
+        before = await day_before(view, day)
+    head = await notary.head(sealed.seal.size)
+    proof = await ledger.tree(head.size).prove_consistency(before.seal.size if before else 0)
+    async with projections.view() as view:
+        digest = await digest_of(view, sealed, proof)
+    return json.encode(digest | signature_of(payload_of(**digest), notary.keys))
 
 
 def vkey_file(notary: Notary, size: int) -> bytes:
@@ -94,7 +128,7 @@ async def export_log(
     cosigned = await read_cosigned(private) if private else {}
     old_size = await _exported_size(folder, ledger, notary)
     async with projections.current() as view:
-        days = (await view.scan(DIGESTS)).values()
+        days = await view.scan(DIGESTS)
     checkpoint, vkey = await notary.checkpoint(view.size), vkey_file(notary, view.size)
     tiles, written = list(tiles_between(old_size, view.size)), 0
     for done, tile in enumerate(tiles, 1):
@@ -104,9 +138,14 @@ async def export_log(
         if progress:
             progress(done, len(tiles))
     written += await _export_blobs(folder, ledger)
-    for day in days:
+    digest = None
+    for name, day in days.items():
         for path, content in digest_files(day).items():
             written += await _write(folder / path, content)
+        if digest := await _signed_digest(name, ledger, notary, projections):
+            written += await _write(folder / digest_path(name), digest)
+    if digest:
+        written += await _write(folder / LATEST_PATH, digest)
     if not old_size:
         written += await _write(folder / VKEY, vkey)
     written += await _write(folder / CHECKPOINT, checkpoint.encode())

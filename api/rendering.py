@@ -1,7 +1,7 @@
 """Pieces of responses that several routes share. A route with no `cache_control` is `no-store`."""
 
 from html import escape
-from typing import Any, TypedDict, cast
+from typing import Any, cast
 
 from litestar import Response
 from litestar.datastructures import CacheControlHeader
@@ -9,8 +9,8 @@ from msgspec import Raw, Struct
 
 from ledger.blobs import Blob
 from ledger.days import to_iso
-from ledger.scorecards import ALGORITHM, sign_payload
-from ledger.storage.keyring import Keyring
+from ledger.storage.keyring import Signature as Signature
+from ledger.storage.keyring import signature_of as signature_of
 from projections.store.view import View
 
 BRIEFLY = CacheControlHeader(public=True, max_age=10)
@@ -30,13 +30,6 @@ class StoredEntry(Struct):
     event: dict[str, Any]
 
 
-class Signature(TypedDict):
-    signed_payload: str
-    signature: str
-    signature_alg: str
-    cosignatures: list[str]
-
-
 def verbatim(entry: bytes) -> StoredEntry:
     return cast(StoredEntry, Raw(entry))
 
@@ -48,14 +41,6 @@ def download(blob: Blob) -> Response[bytes]:
         "Content-Security-Policy": "default-src 'none'; sandbox",
     }
     return Response(blob.content, headers=headers, media_type="application/octet-stream")
-
-
-def signature_of(payload: str, keys: Keyring) -> Signature:
-    """During a rotation `signature` stays the old key's, since other tools read only that."""
-    first, *others = (sign_payload(payload, key) for key in keys.signing("scorecard"))
-    return Signature(
-        signed_payload=payload, signature=first, signature_alg=ALGORITHM, cosignatures=others
-    )
 
 
 def stamp_headers(view: View) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Arithmetic on Unix milliseconds and UTC days. Nothing here reads a clock."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
@@ -9,6 +11,7 @@ HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SPELLINGS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
 def day_of(at_ms: int) -> str:
@@ -42,3 +45,22 @@ def from_iso(text: str) -> int:
     if moment.tzinfo is None:
         raise ValueError(f"{text!r} has no time zone")
     return (moment - _EPOCH) // timedelta(milliseconds=1)
+
+
+def typed_day(typed: str, now: int) -> str:
+    """The UTC day that a person means. Raises ValueError with the cause, as part of a sentence."""
+    text = typed.strip().upper()[:64]
+    if text in ("TODAY", "YESTERDAY"):
+        return day_of(now - DAY_MS * (text == "YESTERDAY"))
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text)
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).date().isoformat()
+    words, days = " ".join(re.findall(r"\d+|[A-Z]+", re.sub(r"(?<=\d)(ST|ND|RD|TH)", "", text))), []
+    for spelling in _SPELLINGS:
+        with suppress(ValueError):
+            days.append(datetime.strptime(words, spelling).replace(tzinfo=UTC).date().isoformat())
+    if len(set(days)) > 1:
+        raise ValueError(f"may mean {' or '.join(sorted(days))}. Write one of those")
+    if not days:
+        raise ValueError("is not a day with its whole year. Write it like 2026-03-25")
+    return days[0]

@@ -1,4 +1,4 @@
-"""Follows the ledger to queue delistings and reports, and sends each webhook's messages in order.
+"""Follows the ledger to queue delistings, reports and seals, and sends webhooks' messages in order.
 
 A message leaves the outbox only after a 2xx.
 """
@@ -19,18 +19,20 @@ from api.accounts.store import Accounts
 from api.webhooks.outbox import SECRET_PREFIX, enqueue
 from ledger.days import DAY_MS, HOUR_MS, SECOND_MS, to_iso
 from ledger.entries import Entry, decode_entry
+from ledger.events.anchors import DaySealed
 from ledger.events.catalog import EndpointDelisted
 from ledger.events.outcomes import OutcomeReported
 from ledger.storage.database import Transaction, marks
 from ledger.storage.log import Ledger
 from probers.outbound.client import Fetched, Outbound
+from projections.answers.digests import digest_path
 from projections.folds.base import NEVER, seq_key
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.outcomes import OUTCOMES
 from projections.rules.urls import endpoint_id
 
 PAGE_ENTRIES = 256
-_FOLLOWED = (EndpointDelisted.type_name(), OutcomeReported.type_name())
+_FOLLOWED = (EndpointDelisted.type_name(), OutcomeReported.type_name(), DaySealed.type_name())
 _POSITION = "SELECT next_seq FROM outbox_position"
 
 WEBHOOKS_AT_ONCE = 64
@@ -76,7 +78,18 @@ async def queue_entries(accounts: Accounts, desk: Desk, start: int, entries: lis
                     "wallet": verdicts[seq_key(report.verdict)].wallet,
                 }
                 await enqueue(tx, accounts.clock(), reporter, "outcome.recorded", data)
+            elif isinstance(entry.event, DaySealed):
+                await _announce(tx, accounts.clock(), entry, entry.event)
         await tx.execute("UPDATE outbox_position SET next_seq = ?", (entries[-1].seq + 1,))
+
+
+async def _announce(tx: Transaction, now: int, entry: Entry, seal: DaySealed) -> None:
+    """To each account that was subscribed when the day was sealed."""
+    url = f"/log/{digest_path(seal.day)}"
+    data = {"day": seal.day, "size": seal.size, "root": seal.root, "seq": entry.seq, "digest": url}
+    sql = "SELECT DISTINCT account FROM webhooks WHERE events LIKE ? AND created_at <= ?"
+    for (account_id,) in await tx.fetch(sql, ("%day.sealed%", entry.at)):
+        await enqueue(tx, now, account_id, "day.sealed", data)
 
 
 async def _reporters(

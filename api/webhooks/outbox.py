@@ -23,7 +23,7 @@ SECRET_PREFIX = "whsec_"
 
 
 EventType = Literal[
-    "watch.verdict_changed", "endpoint.delisted", "outcome.recorded", "list.changed"
+    "watch.verdict_changed", "endpoint.delisted", "outcome.recorded", "list.changed", "day.sealed"
 ]
 
 MAX_UNDELIVERED = 10_000  # for one webhook, before its account's own changes must wait

@@ -1,12 +1,14 @@
 """The keys that sign now. It follows the ledger, so every process sees a rotation at once."""
 
 from collections.abc import Callable, Iterable
+from typing import TypedDict
 
 from nacl.signing import SigningKey
 
 from ledger.errors import BadNote, DamagedStorage, MissingKey
 from ledger.events.keys import Purpose
 from ledger.key_history import KEY_EVENTS, KeyHistory
+from ledger.scorecards import ALGORITHM, sign_payload
 from ledger.storage.log import Ledger
 
 
@@ -46,3 +48,18 @@ class Keyring:
     def scorecard(self) -> SigningKey:
         """The key that makes an answer's `signature`."""
         return self.signing("scorecard")[0]
+
+
+class Signature(TypedDict):
+    signed_payload: str
+    signature: str
+    signature_alg: str
+    cosignatures: list[str]
+
+
+def signature_of(payload: str, keys: Keyring) -> Signature:
+    """During a rotation `signature` stays the old key's, since other tools read only that."""
+    first, *others = (sign_payload(payload, key) for key in keys.signing("scorecard"))
+    return Signature(
+        signed_payload=payload, signature=first, signature_alg=ALGORITHM, cosignatures=others
+    )

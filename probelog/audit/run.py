@@ -32,6 +32,7 @@ from probelog.audit.checkpoints import (
 )
 from probelog.audit.claims import Answer, Card, Sampling, read_scorecards
 from probelog.audit.derived import watching
+from probelog.audit.digests import check_digests
 from probelog.audit.entries import Page, checked_pages
 from probelog.audit.memory import Memory, Verified, open_state
 from probelog.audit.payments import PaymentAudit
@@ -224,6 +225,9 @@ class _Audit:
         if self._replays:
             with report["replay"].attempt():
                 await self._replays[0].finish(head.size, old_notes=not self._following)
+                if not self._replays[0].halted:
+                    view, store = await self._replays[0].view(), self._stores["replay"]
+                    await check_digests(self._source, view, keys, report["replay"], store)
         if self._payments and report["payments"].clear:  # 7
             with report["payments"].attempt():
                 await self._payments.verify(self._options)

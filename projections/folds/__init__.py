@@ -12,6 +12,7 @@ from projections.folds import (
     digests,
     endpoints,
     exclusions,
+    news,
     outages,
     outcomes,
     probe_hours,
@@ -32,6 +33,9 @@ PROJECTIONS: tuple[base.Projection[Any], ...] = (
     exclusions.EXCLUSIONS,
     probe_hours.PROBE_HOURS,
     vantages.VANTAGES,
+    # Each day's news
+    news.NEWS,
+    news.RATINGS,
     # Our purchases
     purchases.PURCHASES,
     attempts.ATTEMPTS,

@@ -1,13 +1,15 @@
 """Applies entries to a build's states in memory, then writes what changed with its position."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby, repeat
 from operator import attrgetter
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
+from ledger.days import DAY_MS, day_of
 from ledger.entries import Entry
 from ledger.events import EVENT_TYPES
 from ledger.events.base import Event
@@ -15,14 +17,19 @@ from ledger.events.core import RulesAdopted
 from ledger.storage.database import Reader, Row, Transaction, marks
 from projections.folds import PROJECTIONS
 from projections.folds.base import NEVER, Context, Fold, Projection, State
+from projections.folds.endpoints import ENDPOINTS
+from projections.folds.news import LAST_NIGHT, NEWS, RATINGS, News, Rerated
+from projections.rules.terms import WINDOW_MS
 from projections.rules.versions import Rules, rules_of
 from projections.store import builds
 from projections.store.builds import HISTORY_SPAN_BITS, Build
+from projections.store.midnight import UNSETTLED, Midnight
 from projections.store.states import NO_STATE, Held, encode_state, read_states, state_of
 
 ROWS_PER_WRITE = 2000
 MAX_DECODED_BYTES = 32 * 1024 * 1024  # by their encoded size; as objects they take several times it
 MAX_TAIL_BYTES = 112 * 1024 * 1024
+AGEING_DAYS = WINDOW_MS // DAY_MS + 1  # after so many without an entry, no rating changes
 
 _kind_of = attrgetter("event.__class__")
 
@@ -39,6 +46,7 @@ class Folding:
             kind: [held for fold, held in self._held.items() if issubclass(kind, fold.events)]
             for kind in EVENT_TYPES.values()
         }
+        self._midnight, self._resumed = Midnight(), position.size > 0
         # Those whose tables may hold states, with the rules version that their rows follow.
         self._stored = dict.fromkeys(PROJECTIONS if position.size else (), position.rules_version)
         self._rows_as_of = dict.fromkeys(PROJECTIONS, position.as_of)
@@ -59,6 +67,36 @@ class Folding:
 
     async def apply(self, reader: Reader, entries: Sequence[Entry], last_hash: bytes) -> None:
         """Takes the entries that come next, and the leaf hash of the last of them."""
+        while entries:
+            today = entries[0].at // DAY_MS
+            if self.build.position.size and today > self.build.position.last_at // DAY_MS:
+                await self._end_days(reader, today)
+            end = bisect_left(entries, (today + 1) * DAY_MS, lo=1, key=attrgetter("at"))
+            await self._apply(reader, entries[:end], last_hash)
+            entries = entries[end:]
+
+    async def _end_days(self, reader: Reader, today: int) -> None:
+        """Adds the changes of rating to the news of each day that ended after the last entry."""
+        first = self.build.position.last_at // DAY_MS
+        ratings = (await self.get_many(reader, RATINGS, [LAST_NIGHT])).get(LAST_NIGHT, {})
+        if self._resumed:  # it has not seen the entries that made these due
+            sql = f"SELECT url FROM {self.build.rows(ENDPOINTS)} WHERE {UNSETTLED}"
+            self._midnight.due.update(ratings, (url for (url,) in await reader.fetch(sql)))
+            self._resumed = False
+        for number in range(first, min(today, first + AGEING_DAYS)):
+            day, changes = day_of(as_of := (number + 1) * DAY_MS - 1), list[Rerated]()
+            for keys in _chunks(self._midnight.take_due()):
+                endpoints = await self.get_many(reader, ENDPOINTS, keys)
+                changes += self._midnight.rate(endpoints.values(), ratings, as_of)
+                await self.shrink(reader)
+            if changes:
+                news = (await self.get_many(reader, NEWS, [day])).get(day, News())
+                changes.sort(key=attrgetter("url"))
+                self._held[NEWS].put(day, replace(news, changes=tuple(changes)))
+        self._held[RATINGS].put(LAST_NIGHT, ratings)
+
+    async def _apply(self, reader: Reader, entries: Sequence[Entry], last_hash: bytes) -> None:
+        """Takes entries of one day."""
         for fold in self._stored:
             await self._load(reader, fold, [key for key, _ in _touches(fold, entries, tails=False)])
         context = self._context
@@ -68,6 +106,7 @@ class Folding:
                 context.rules = rules_of(last.version)
             for held in self._takers[kind]:
                 held.apply(alike, context)
+            self._midnight.see(kind, alike)
         for fold, rows in self._history.items():
             touches = _touches(fold, entries, tails=True)
             rows.update((entry.seq >> HISTORY_SPAN_BITS, key, entry.seq) for key, entry in touches)

@@ -93,6 +93,10 @@ class Held(Generic[State]):
         state = self.decoded[key] = self.take(key)
         return state
 
+    def put(self, key: str, state: State) -> None:
+        self.take(key)
+        self.decoded[key] = state
+
     def take(self, key: str) -> State | None:
         """Gives a state with its tail compacted, and lets go of both."""
         stored = self.encoded.pop(key, NO_STATE)

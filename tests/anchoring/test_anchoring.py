@@ -147,4 +147,4 @@ async def test_the_commands_anchor_and_export(deployment, tmp_path):
     done = await probelog("anchor", "--data", deployment.folder, "--json")
     assert (done.returncode, done.json["days"]) == (0, {"unsubmitted": 5})
     done = await probelog("export", tmp_path / "log", "--data", deployment.folder, "--json")
-    assert done.json == {"size": 7, "days": 5, "filesWritten": 9}
+    assert done.json == {"size": 7, "days": 5, "filesWritten": 15}
