@@ -17,11 +17,12 @@ from cyclopts.validators import Number
 from benchmarks import baselines, history, ledgers, probing, serving
 from benchmarks.isolation import Measured, alone
 
-Case = Literal["append", "verify", "replay", "tier", "decision", "sweep"]
+Case = Literal["append", "verify", "replay", "resume", "tier", "decision", "sweep"]
 TARGETS: dict[Case, float] = {
     "append": 1,
     "verify": 0.9,
     "replay": 1.5,
+    "resume": 0.5,
     "tier": 0.9,
     "decision": 0.25,
     "sweep": 0.2,
@@ -74,6 +75,15 @@ class Cases:
         while True:
             ours = self._audit(replay=True)
             yield Run.of(ours, alone(baselines.eventsourcing_replay, self._their_store))
+
+    def resume(self) -> Iterator[Run]:
+        """One more day with `--state`, beside the whole audit that ends with that day."""
+        exported, before, state = self._export[0], self._scratch / "before", self._scratch / "state"
+        alone(ledgers.audit_to_day, exported, 1, before)
+        while True:
+            shutil.rmtree(state, ignore_errors=True)
+            ours = alone(ledgers.audit_to_day, exported, 0, shutil.copytree(before, state))
+            yield Run.of(ours, alone(ledgers.audit_to_day, exported, 0))
 
     def tier(self) -> Iterator[Run]:
         return self._served(serving.tier_paths)

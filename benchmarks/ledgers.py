@@ -7,13 +7,17 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from anchoring.exporting import export_log
+from anchoring.exporting import CHECKPOINT, export_log
 from anchoring.sealing import seal_days
 from benchmarks import history
+from ledger.checkpoints import Checkpoint
 from ledger.clock import wall_clock
 from ledger.days import DAY_MS
 from ledger.events.base import Event
+from ledger.tiles import ENTRIES, Tile, decode_bundle, encode_bundle, tiles_between
+from ledger.tree import HASH_BYTES
 from probelog.audit.run import Options, audit_log
+from probelog.audit.sources import Folder
 from probelog.deployment import create_deployment, open_deployment
 from probelog.interpreter import collect_less_often
 
@@ -93,3 +97,41 @@ async def audit(exported: Path, replay: bool) -> float:
     if failed := [check for check in report.checks if check.requested and not check.clear]:
         raise RuntimeError(f"The generated ledger fails its audit: {failed}")
     return (report.size or 0) / spent_s
+
+
+class _AsItWas(Folder):
+    """An export as it was when a sealed day ended."""
+
+    def __init__(self, exported: Path, days_ago: int) -> None:
+        super().__init__(exported)
+        self._note = sorted(exported.glob("digests/*.checkpoint"))[-1 - days_ago].read_bytes()
+        self._last_size = Checkpoint.unverified((exported / CHECKPOINT).read_bytes()).size
+        self.size = Checkpoint.unverified(self._note).size
+        self.tiles: set[Tile] = set()  # those that were asked for
+
+    async def find(self, path: str, max_bytes: int) -> bytes | None:
+        if not (tile := Tile.parse(path)):
+            return self._note if path == CHECKPOINT else await super().find(path, max_bytes)
+        self.tiles.add(tile)
+        wider = Tile.in_tree(tile.level, tile.number, self._last_size)
+        content = await super().find(wider.path, max_bytes)
+        if content is None or wider == tile:
+            return content
+        if tile.level == ENTRIES:
+            return encode_bundle(decode_bundle(content)[: tile.width])
+        return content[: tile.width * HASH_BYTES]
+
+
+async def audit_to_day(exported: Path, days_ago: int, state: Path | None = None) -> float:
+    """A whole audit up to a sealed day's end. With a state, the rate is of its new entries."""
+    collect_less_often()
+    source, started = _AsItWas(exported, days_ago), time.perf_counter()
+    report = await audit_log(source, Options(state=state))
+    spent_s = time.perf_counter() - started
+    if not report.ok:
+        raise RuntimeError(f"The generated ledger fails its audit: {report.text}")
+    new = report["entries"].counts.get("new_entries", source.size)
+    # The tile with the last old entry is read again, since the first new one must follow it.
+    if old := source.tiles - set(tiles_between(max(source.size - new - 1, 0), source.size)):
+        raise RuntimeError(f"The audit fetched {len(old):,} tiles that it had checked before.")
+    return new / spent_s

@@ -1,12 +1,23 @@
 """Content that events name by digest, so that it can be erased while the chain stays whole."""
 
+import re
 import secrets
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Self
 
 SALT_BYTES = 16
+PUBLIC_FIELDS = ("raw", "response", "challenge", "declaration", "rubric", "statement", "answer")
+"""The events' fields that name a blob which is public, unless a secret of ours went into it."""
+
+_NAMED = re.compile(f'"(?:{"|".join(PUBLIC_FIELDS)})":"([0-9a-f]{{64}})"'.encode())
+
+
+def public_digests(entries: Iterable[bytes]) -> set[str]:
+    """The blobs that these stored entries name, but for those that are always private."""
+    return {digest.decode() for digest in _NAMED.findall(b"".join(entries))}
 
 
 @dataclass(frozen=True, slots=True)

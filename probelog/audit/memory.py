@@ -59,11 +59,8 @@ class Memory:
 
     def add_page(self, page: Page) -> None:
         """What lies past the verified size means nothing until `advance`."""
-        size = self.size
-        holds_last = self.verified if page.start < size <= page.end else None
-        if holds_last and page.root_at(size) != holds_last.head.root:
-            raise Wrong("The entries do not lead to the checkpoint that was verified before.")
-        first = max(size, page.start)
+        self._check_extends(page)
+        first = max(self.size, page.start)
         self._write(Node(0, first, b"".join(page.leaves[first - page.start :])))
 
     async def advance(self, verified: Verified, nodes: Iterable[Node]) -> None:
@@ -120,6 +117,12 @@ class Memory:
 
     def keep_refused(self, note: str) -> Path | None:
         return None
+
+    def _check_extends(self, page: Page) -> None:
+        """A source may show `compare` the tiles of one history, and then serve another."""
+        old = self.verified.head if self.verified else None
+        if old and page.start < old.size <= page.end and page.root_at(old.size) != old.root:
+            raise Wrong("The entries do not lead to the checkpoint that was verified before.")
 
     def _keep_fork(self, first: str, second: str, proof: Sequence[bytes]) -> None:
         pass

@@ -10,6 +10,7 @@ from ledger.checkpoints import InclusionProof
 from ledger.entries import MAX_ENTRY_BYTES
 from ledger.errors import UsageError
 from probelog.audit.checkpoints import given_key, read_given_file, read_saved_text
+from probelog.audit.mirroring import mirror_log
 from probelog.audit.monitor import EXIT_CODES, news
 from probelog.audit.run import Options, audit_log, open_auditor
 from probelog.audit.witnesses import MAX_AGE_MINUTES, Witnesses
@@ -107,6 +108,29 @@ async def audit(
         found = await audit_log(source, replace(options, progress=progress))
     report(found, found.text, json=json)
     return found.exit_code
+
+
+async def mirror(
+    source: str, folder: Path, /, *, key: str | None = None, json: Json = False
+) -> int:
+    """Keep a verified copy of a log, with its public blobs. Run it again to add what is new.
+
+    The copy is itself a source, as a folder or on a static host. Exits with 1 if the source is
+    wrong, and 3 if it cannot be read now. The copy is then as it was.
+
+    Parameters
+    ----------
+    source
+        A service's URL, a static host's URL, an export or another mirror.
+    folder
+        Where the copy is kept.
+    key
+        The log's verifier key, or a file that holds it. Later runs keep to the first run's key.
+    """
+    with progress_bar("Copying") as progress:
+        done = await mirror_log(source, folder, key, progress)
+    report(done, done.text, json=json)
+    return EXIT_CODES[done.status]
 
 
 def verify(entry: Path, proof: Path, *, key: str, json: Json = False) -> None:

@@ -5,10 +5,8 @@ import json
 import signal
 import sys
 from base64 import b64decode
-from contextlib import asynccontextmanager
 
 import pytest
-from aiohttp import web
 from nacl.signing import SigningKey
 
 from ledger import tree
@@ -17,29 +15,17 @@ from ledger.errors import UsageError
 from ledger.notes import Signer, Verifier
 from probelog.audit.memory import open_state
 from probelog.operator.rotation import retire_key, rotate_key
-from sandbox.serving import serve
 from tests.api.clients import free_port, served
 from tests.deployments import ORIGIN, probelog
 from tests.probelog.audit import looks
 from tests.probelog.audit.histories import publish, read_entries
+from tests.probelog.audit.looks import static_host
 from tests.witnessing import export, grow, open_twin
 
 
 @pytest.fixture
 def look(tmp_path):
     return lambda place, key=None: looks.look(place, tmp_path / "state", key)
-
-
-@asynccontextmanager
-async def static_host(folder, asked):
-    async def file(request):
-        asked.append(request.path)
-        return web.FileResponse(folder / request.path[1:])
-
-    app = web.Application()
-    app.router.add_get("/{path:.*}", file)
-    async with serve(app) as url:
-        yield url
 
 
 async def test_only_new_entries_are_fetched(deployment, tmp_path, look):
