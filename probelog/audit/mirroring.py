@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
@@ -163,9 +164,7 @@ async def mirror_log(
                 await _stage_digests(auditor, mirror, log)
                 blobs = await _stage_blobs(auditor.source, mirror)
         if not files.clear:
-            return Mirrored(
-                "failed" if files.status == "failed" else "not_checked", size, files.reason
-            )
+            return Mirrored(cast(Status, files.status), size, files.reason)
         mirror.publish(log, size)
     missing = len(mirror.record.wanted)
     return Mirrored("ok", mirror.size, None, mirror.size - size, blobs, missing, seen.notes)

@@ -27,7 +27,7 @@ def published(folder):
 
 async def with_blob(deployment, text, *, private=False):
     blob = Blob.of_text(text, private=private)
-    await deployment.ledger.append(DisputeAnswered(0, "rejected", blob.digest), blobs=[blob])
+    await deployment.ledger.append(DisputeAnswered(0, "upheld", blob.digest), blobs=[blob])
     return blob
 
 
