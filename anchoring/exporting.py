@@ -6,22 +6,23 @@ An export's checkpoint follows its tiles, so a reader misses none.
 import asyncio
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct, json
 
 from anchoring import cosigned
 from anchoring.cosigned import read_cosigned
 from anchoring.proofs import Proof
-from ledger.blobs import Blob
+from ledger.blobs import Blob, public_digests
 from ledger.errors import BadNote, DamagedStorage, UsageError
 from ledger.events.anchors import DaySealed
 from ledger.events.core import BlobRedacted
-from ledger.files import replace_file
+from ledger.files import make_folder, replace_file
 from ledger.storage.database import Database
 from ledger.storage.keyring import signature_of
-from ledger.storage.log import PAGE_ENTRIES, Ledger
+from ledger.storage.log import Ledger
 from ledger.storage.notary import Notary
 from ledger.tiles import WIDTH, Tile, tiles_between
 from projections.answers.digests import (
@@ -137,7 +138,7 @@ async def export_log(
         written += await _write(folder / tile.path, content)
         if progress:
             progress(done, len(tiles))
-    written += await _export_blobs(folder, ledger)
+    written += await _export_blobs(folder, ledger, old_size, view.size)
     digest = None
     for name, day in days.items():
         for path, content in digest_files(day).items():
@@ -152,25 +153,38 @@ async def export_log(
     written += await _write(folder / VKEY, vkey)  # a new key follows the entry that names it
     for path, found in cosigned.items():
         written += await _write(folder / path, found.note.encode())
-    for tile in tiles:
-        if tile.width == WIDTH:  # readers of older checkpoints now take the full tile
-            shutil.rmtree(folder / f"{tile.path}.p", ignore_errors=True)
+    drop_partial_tiles(folder, tiles)
     return Exported(view.size, len(days), written)
 
 
-async def _export_blobs(folder: Path, ledger: Ledger) -> int:
-    """Writes the public blobs that the folder lacks, and erases the redacted ones."""
-    held = {path.name for path in (folder / BLOBS).glob("*/*")}
-    written, after = 0, b""
-    sql = "SELECT digest FROM blobs WHERE digest > ? AND private = 0 ORDER BY digest LIMIT ?"
-    while rows := await ledger.database.fetch(sql, (after, PAGE_ENTRIES)):
-        after = rows[-1][0]
-        for digest in {digest.hex() for (digest,) in rows} - held:
-            if isinstance(blob := await ledger.blob(digest), Blob):
-                written += await _write(folder / blob_path(digest), blob.content)
+def drop_partial_tiles(folder: Path, tiles: Iterable[Tile]) -> None:
+    """Of those that are full, which readers of older checkpoints now take."""
+    for tile in tiles:
+        if tile.width == WIDTH:
+            shutil.rmtree(folder / f"{tile.path}.p", ignore_errors=True)
+
+
+def drop_blob(folder: Path, digest: str) -> None:
+    if _BLOB.fullmatch(path := blob_path(digest)):  # an entry may hold any text as a digest
+        (folder / path).unlink(missing_ok=True)
+
+
+async def _export_blobs(folder: Path, ledger: Ledger, old_size: int, size: int) -> int:
+    """Writes the public blobs of the new entries, or of all if the folder has had none."""
+    first, written = not (folder / BLOBS).is_dir(), 0
+    top = folder / ".unfinished" if first else folder
+    make_folder(top / BLOBS)
+    async for page in ledger.pages(0 if first else old_size, size):
+        for digest in public_digests(page):
+            if not (path := top / blob_path(digest)).exists():
+                blob = await ledger.blob(digest)
+                if isinstance(blob, Blob) and not blob.private:
+                    written += await _write(path, blob.content)
     async for entry in ledger.entries(types=[BlobRedacted]):
-        if isinstance(entry.event, BlobRedacted) and entry.event.digest in held:
-            (folder / blob_path(entry.event.digest)).unlink(missing_ok=True)
+        drop_blob(top, cast(BlobRedacted, entry.event).digest)
+    if first:
+        (top / BLOBS).rename(folder / BLOBS)
+        top.rmdir()
     return written
 
 

@@ -15,7 +15,7 @@ from typing import cast
 
 import msgspec
 
-from anchoring.exporting import CHECKPOINT, VKEY, blob_path, drop_partial_tiles
+from anchoring.exporting import CHECKPOINT, VKEY, blob_path, drop_blob, drop_partial_tiles
 from ledger.blobs import public_digests
 from ledger.entries import decode_entry
 from ledger.errors import BadProof, InvalidEvent, UsageError
@@ -129,8 +129,7 @@ class _Mirror(Memory):
         self.record.verified = log
         self.stage(_RECORD, msgspec.json.encode(self.record, order="deterministic"))
         for digest in self.record.redacted:
-            if digest.isalnum():  # an entry may hold any text there
-                (self.folder / blob_path(digest)).unlink(missing_ok=True)
+            drop_blob(self.folder, digest)
         staged = {str(f.relative_to(incoming)) for f in incoming.rglob("*") if f.is_file()}
         last = [path for path in (CHECKPOINT, VKEY, LATEST_PATH, _RECORD) if path in staged]
         for paths in (staged.difference(last), last):
