@@ -38,6 +38,7 @@ COMMANDS = {
     "rules": ("log", "Show the rules version in force, and what it changed."),
     "export": ("log", "Write or update a static copy of the log."),
     "audit": ("auditing", "Check a log and recompute what it publishes."),
+    "mirror": ("auditing", "Keep a verified copy of a log, with its public blobs."),
     "verify": ("auditing", "Check that one saved entry is in a log, offline."),
     "rebuild": ("storage", "Replay the projections from entry 0."),
     "migrate": ("storage", "Move a deployment from SQLite to PostgreSQL."),
