@@ -54,6 +54,7 @@ async def test_every_python_example_does_what_the_page_says(scene, monkeypatch, 
     *guarding, asking = examples(README, "python")
     assert await printed(asking) == "ALLOW l0_pass delivered\n"
     assert guarding == [three_lines, paying]
+    assert three_lines in (ROOT / "README.md").read_text()
     # Litestar would point the root logger at this test's own stderr, for good.
     monkeypatch.setattr("logging.config.dictConfig", lambda _: None)
     exec(gate, made := {})

@@ -20,7 +20,7 @@ _DEGRADED_CODES = ("not_ready", "unavailable")
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    accept_warn: Mapping[str, Usdc] = field(default_factory=dict)
+    accept_warn: Mapping[str, Usdc] = field(default_factory=dict, hash=False)
     """Up to what price each reason is accepted. A WARN passes only if all of its reasons do."""
     max_payment: Usdc | None = None
     max_per_host: Usdc | None = None
