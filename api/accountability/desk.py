@@ -1,4 +1,4 @@
-"""What claims, disputes and reports need of a deployment, and their private tables."""
+"""What claims, disputes, submissions and reports need of a deployment, and their private tables."""
 
 import hmac
 import secrets
@@ -16,6 +16,9 @@ _TABLES = (
     "unsigned_disputes (id TEXT PRIMARY KEY, at INTEGER NOT NULL, about TEXT NOT NULL,"
     " reason TEXT NOT NULL, contact TEXT, finding TEXT, answer TEXT, answered_at INTEGER)",
     "dispute_contacts (dispute INTEGER PRIMARY KEY, contact TEXT NOT NULL)",
+    "submissions (id TEXT PRIMARY KEY, at INTEGER NOT NULL, client TEXT NOT NULL,"
+    " host TEXT NOT NULL, url TEXT NOT NULL, status TEXT NOT NULL, listed TEXT NOT NULL,"
+    " problems TEXT NOT NULL)",
     "outcome_looks (verdict INTEGER PRIMARY KEY, next_at INTEGER NOT NULL)",
 )
 

@@ -12,4 +12,6 @@ _Bound = Annotated[int, Meta(ge=0, le=10_000)]
 class KeylessSettings(Section, frozen=True):
     claims_per_hour: _Bound = 60
     signed_disputes_per_hour: _Bound = 20
+    samples_per_hour: _Bound = 20
+    submissions_per_day: _Bound = 200
     waiting_disputes: _Bound = 1000

@@ -136,7 +136,7 @@ async def _listing(ledger: Ledger, view: View, endpoint: Endpoint) -> list[Look]
     source, templates = endpoint.best_source, await view.get(TEMPLATES, endpoint.url)
     if source is None or (templates and not templates.retired):
         return []
-    flaws = list(listing_flaws(endpoint.url, source.listing))
+    flaws = list(listing_flaws(endpoint.url, endpoint.listing or source.listing))
     entry = await ledger.entry(source.seq)
     return [Look(source.seq, entry.at, {"listing"}, flaws)] if entry else []
 

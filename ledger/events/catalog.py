@@ -3,6 +3,7 @@
 from ledger.events.base import Digest, EndpointEvent, Event, Int, Value
 
 GUESSED = "guessed:"  # before the name of a missing input for which we made up a value
+SAMPLE = "sample:"  # before a signed sample's seq, as the fingerprint of a listing that follows it
 SUBMITTED = "submitted:"  # before the URL of an endpoint or a discovery document, as a source
 
 

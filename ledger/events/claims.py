@@ -7,6 +7,7 @@ guessed.
 from typing import Literal
 
 from ledger.events.base import Digest, Event, Int
+from ledger.events.catalog import ExampleInput
 
 Finding = Literal["upheld", "rejected", "noted"]
 
@@ -25,6 +26,14 @@ class ClaimAcceptedV2(ClaimAccepted, frozen=True, tag="claim.accepted.v2", kw_on
     """A claim whose signature covers a URL. The wallet then answers for what that host keeps."""
 
     host: str
+
+
+class SampleSigned(SignedEvent, frozen=True, tag="sample.signed"):
+    """The request to send to an endpoint, for as long as it asks to pay the signer."""
+
+    url: str
+    method: str
+    example: ExampleInput
 
 
 class DisputeOpened(SignedEvent, frozen=True, tag="dispute.opened"):

@@ -177,6 +177,7 @@ FIELDS: dict[str, dict[str, Basis]] = {
     "benchmark.labelled": {"address label category": WORD},
     "benchmark.scored": {"address kind verdict": VERDICT, "caused": WORD},
     "claim.accepted": {"wallet issued statement agent host": SIGNED},
+    "sample.signed": {"wallet issued statement url method example": SIGNED},
     "dispute.opened": {"wallet issued statement endpoint agent": SIGNED},
     "dispute.measured": {"dispute measurements": DISPUTE},
     "dispute.answered": {"dispute": DISPUTE, "finding answer": WORD},

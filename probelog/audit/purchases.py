@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ledger.days import SECOND_MS
 from ledger.entries import Entry
 from ledger.events.base import Value
+from ledger.events.catalog import SAMPLE
 from ledger.events.corrections import EvidenceRetracted
 from ledger.events.evaluations import GroundTruth, PurchaseEvaluated
 from ledger.events.payments import (
@@ -131,7 +132,7 @@ class Purchases(Watch):
         accepted = self._accepted.get(str(signed.accepted_at))
         if signed.accepted_at is not None and accepted != f"{signed.url} {signed.input}":
             return f"Entry {signed.accepted_at} is no answer with content to the same guess."
-        if signed.source not in ("example", "guess"):
+        if signed.source == "template":
             return None
         if not (sources := await _sources_for(signed, before)):
             self._context.unchecked("requests", entry)
@@ -211,6 +212,11 @@ async def _sources_for(signed: PaymentAuthorizedV2, before: Before) -> set[Reque
     """What the listing that it names allows. A redirect may have dropped the example's body."""
     endpoint = await (await before.view()).get(ENDPOINTS, endpoint_id(signed.url))
     sources: set[RequestSource] = set()
+    if signed.source == "sample" or str(signed.listing).startswith(SAMPLE):
+        if not (endpoint and endpoint.listing and endpoint.listings.sample):
+            return {"guess"}
+        # Another sample, or none, may have come into force since the buyer read this one.
+        return {"sample", "guess"} if endpoint.listing.fingerprint == signed.listing else set()
     for one in endpoint.sources if endpoint else ():
         if one.listing.fingerprint == signed.listing:
             if (raw := await before.blob(one.raw)) is None:

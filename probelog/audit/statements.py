@@ -1,7 +1,8 @@
-"""For check 6: claims and disputes say what their wallets signed."""
+"""For check 6: claims, disputes and samples say what their wallets signed."""
 
 import msgspec
 
+from api.accountability import samples
 from api.accountability.claims import host_claimed
 from api.accountability.signatures import MAX_AHEAD_MS, message_for, signer
 from api.accountability.statements import Statement
@@ -13,9 +14,11 @@ from ledger.events.claims import (
     DisputeAnswered,
     DisputeMeasured,
     DisputeOpened,
+    SampleSigned,
 )
 from probelog.audit.context import Context
 from probelog.audit.replaying import Before, Watch
+from probers.buying.inputs import JSON
 from projections.folds.base import seq_key
 from projections.folds.claims import CLAIMS, DISPUTES
 from projections.folds.endpoints import ENDPOINTS
@@ -25,7 +28,7 @@ from projections.store.view import View
 
 
 class Statements(Watch):
-    events = (ClaimAccepted, DisputeOpened, DisputeMeasured, DisputeAnswered)
+    events = (ClaimAccepted, SampleSigned, DisputeOpened, DisputeMeasured, DisputeAnswered)
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -34,7 +37,7 @@ class Statements(Watch):
         event, view = entry.event, await before.view()
         if isinstance(event, DisputeMeasured | DisputeAnswered):
             return await _check_follow_up(event, view)
-        if not isinstance(event, ClaimAccepted | DisputeOpened):
+        if not isinstance(event, ClaimAccepted | DisputeOpened | SampleSigned):
             return None
         if event.issued > entry.at + MAX_AHEAD_MS:
             return "Its message was issued after it was recorded."
@@ -42,6 +45,8 @@ class Statements(Watch):
             last = await view.get(CLAIMS, event.agent or event.wallet)
             if last and last.claim.issued >= event.issued:
                 return f"It is no newer than the claim in entry {last.seq}."
+        if isinstance(event, SampleSigned) and (problem := await _check_sample(event, view)):
+            return problem
         if (content := await before.blob(event.statement)) is None:
             self._context.unchecked("signatures", entry)
             return None
@@ -61,13 +66,16 @@ class Statements(Watch):
 
 
 def _check_message(
-    event: ClaimAccepted | DisputeOpened, said: Statement, origin: str
+    event: ClaimAccepted | DisputeOpened | SampleSigned, said: Statement, origin: str
 ) -> str | None:
     """Its domain is a setting, which may have changed since."""
     if isinstance(event, DisputeOpened):
         kind = "public dispute"
         lines = {"Wallet": event.wallet, "Endpoint": event.endpoint, "Agent": event.agent}
         lines |= {"Reason": said.text}
+    elif isinstance(event, SampleSigned):
+        kind = samples.KIND
+        lines = samples.Sample(event.wallet, event.url, event.method, event.example).lines
     else:
         url = said.url if said.url_signed else None
         if isinstance(event, ClaimAcceptedV2) and event.host != host_claimed(url or ""):
@@ -78,6 +86,18 @@ def _check_message(
     domain = said.message.partition("\nDomain: ")[2].partition("\n")[0]
     if said.message != message_for(domain, origin, kind, event.issued, lines):
         return "The message that was signed does not say what this entry says."
+    return None
+
+
+async def _check_sample(event: SampleSigned, view: View) -> str | None:
+    """A signer that is no payee gives the sample no force, so that needs no check."""
+    if (endpoint := await view.get(ENDPOINTS, endpoint_id(event.url))) is None:
+        return "It names an endpoint that nothing lists."
+    if (last := endpoint.listings.sample) and last[1].issued >= event.issued:
+        return f"It is no newer than the sample in entry {last[0]}."
+    example = event.example
+    if example.missing or example.content_type != (example.body and JSON):
+        return "Its request holds more than the message that was signed."
     return None
 
 

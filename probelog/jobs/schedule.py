@@ -16,8 +16,9 @@ from probelog.jobs.sales import SALES
 from probelog.jobs.sanctions import SANCTIONS
 from probelog.jobs.witness import WITNESS
 
-# These are never overdue: the doctor posts what it finds, and the work for customers is private.
+# These are never overdue: the doctor posts what it finds, and the other work waits in private.
 DOCTOR = Job("doctor", on_first_run("probelog.operator.doctor:examine_for_health"), poll_s=300)
+SUBMISSIONS = Job("submissions", on_first_run("probelog.jobs.submissions:sync_submitted"), poll_s=5)
 WATCHLISTS = Job("watchlists", on_first_run("probelog.jobs.customers:check_watches"), poll_s=10)
 WEBHOOKS = Job("webhooks", on_first_run("probelog.jobs.customers:send_webhooks"), poll_s=1)
 
@@ -37,6 +38,7 @@ JOBS = (
     RECONCILE,
     SALES,
     SANCTIONS,
+    SUBMISSIONS,
     WATCHLISTS,
     WEBHOOKS,
     WITNESS,

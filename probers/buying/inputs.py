@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from ledger.events.catalog import Listing
+from ledger.events.catalog import SAMPLE, Listing
 from ledger.events.payments import RequestSource
 from ledger.text import clean
 from probers.buying.refusals import Refused
@@ -68,6 +68,8 @@ def source_of(request: Request, listed: Listing, raw: Any, templated: bool) -> R
         return "template"
     example = listed.example
     dropped = request.body is None and example.body not in (None, "{}")  # by a redirect
+    if listed.fingerprint.startswith(SAMPLE) and not dropped:
+        return "sample"
     sent = example.path or example.query or example.body not in (None, "{}")
     own = sent and not dropped and isinstance(raw, dict) and has_own_example(raw)
     return "example" if own and not example.is_guess else "guess"

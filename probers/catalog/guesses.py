@@ -53,18 +53,31 @@ _BY_NAME: dict[str, str | None] = {
     "prompt question message input": QUESTION,
     "id txid tx hash code image file audio video": None,
 }
-_NEVER = re.compile(
+_SECRETS = re.compile(
     r"\b(key|apikey|secret|password|passphrase|mnemonic|seed|credential|auth|authorization|jwt"
-    r"|signature|(access|api|bearer|refresh|session|bot) token|recipient|receiver|beneficiary|cc"
-    r"|bcc|destination|callback|webhook|notify|confirm|^to( address| email| number| wallet)?$)\b"
+    r"|signature|(access|api|bearer|refresh|session|bot) token)\b"
+)
+_TARGETS = re.compile(
+    r"\b(recipients?|receiver|beneficiary|b?cc|destination|callback|webhook|notify|confirm)\b"
+    r"|^to( address| email| number| wallet)?$"
 )
 _COMMANDS = re.compile(r"\b(action|operation|op|command|cmd|method|mode|sql|script)\b")
 _REHEARSES = re.compile(r"\b(dry|dryrun|simulate|preview|test|sandbox|readonly|read only)\b")
-_NAMES_SOMEONE = re.compile(r"\w@\w|://")
+_NAMES_SOMEONE = re.compile(r"\w@\w|://|^\+\d{7}")
 _OFFERED = re.compile(
     r"\b(?:e\.g\.|options:|supported:|available \w+:),? ?['\"]?(\w{1,30})['\",/)]"
 )
 _TYPE = re.compile(r"(str|text|number|float|int|bool|array|object|file)(?:ing|eger|ean)?\b")
+
+
+def asks_for_deed(name: str, value: Any) -> bool:
+    """Whether an input with this value tells the seller to act, or whom to contact."""
+    said = " ".join(words_of(name))
+    if value is True or value == "true":
+        return bool(_acts(said) or _TARGETS.search(said)) and not _REHEARSES.search(said)
+    if _TARGETS.search(said) and _NAMES_SOMEONE.search(str(value)):
+        return True
+    return _COMMANDS.search(said) is not None and _acts(value)
 
 
 def harmless_choice(name: str, field: Any) -> Any:
@@ -73,20 +86,16 @@ def harmless_choice(name: str, field: Any) -> Any:
     choices = [dig(field, "const"), dig(field, "default")]
     choices += listed[:MAX_CHOICES] if isinstance(listed, list) else []
     choices = [choice for choice in choices if choice not in (None, "")]
-    if choices and isinstance(choices[0], bool):
-        safe = _safe_flag(said)
-        if _REHEARSES.search(said) or _NEVER.search(said) or _acts(said):
-            return safe if dig(field, "const") in (None, safe) else None
-    if _NEVER.search(said) and _NAMES_SOMEONE.search(str(choices)):
-        return None
-    calm = [choice for choice in choices if not _acts(choice)]
-    return next(iter(calm if calm or _COMMANDS.search(said) else choices), None)
+    if choices and isinstance(choices[0], bool) and dig(field, "const") is None:
+        return bool(_REHEARSES.search(said)) or (choices[0] and not asks_for_deed(name, True))
+    harmless = [choice for choice in choices if not asks_for_deed(name[:MAX_TEXT_CHARS], choice)]
+    return min(harmless, key=_acts, default=None)  # "buy" may be only the side of a quote
 
 
 def made_up(name: str, field: Any, depth: int = 0) -> Any:
     """A value for a field of a JSON Schema or a field map, or None if we should not guess."""
     said = " ".join(words_of(name[:MAX_TEXT_CHARS]))
-    if depth > MAX_DEPTH or _NEVER.search(said):
+    if depth > MAX_DEPTH or _SECRETS.search(said) or _TARGETS.search(said):
         return None
     if not isinstance(field, dict):
         field = {"type": field, "description": field}
@@ -100,7 +109,7 @@ def made_up(name: str, field: Any, depth: int = 0) -> Any:
         return None
     match _type_of(field):
         case "bool":
-            return _safe_flag(said)
+            return _REHEARSES.search(said) is not None
         case "int" | "number" | "float":
             return _number(field)
         case "array":
@@ -116,10 +125,6 @@ def _type_of(field: dict[str, Any]) -> str:
     stated = field.get("type") or ("object" if "properties" in field else "")
     names = (str(one).lower() for one in (stated if isinstance(stated, list) else [stated]))
     return next((found[1] for name in names if (found := _TYPE.match(name))), "str")
-
-
-def _safe_flag(said: str) -> bool:
-    return _REHEARSES.search(said) is not None
 
 
 def _acts(value: Any) -> bool:

@@ -34,7 +34,11 @@ MAX_REPORTED_CHARS = 200
 class Sync:
     """One pass over one source. Each batch is committed as it is read, so a failure loses none."""
 
-    def __init__(self, ledger: Ledger, projections: Projections, source: str) -> None:
+    def __init__(
+        self, ledger: Ledger, projections: Projections, source: str, host: str | None = None
+    ) -> None:
+        """`host` is for a source that lists on no other."""
+        self._host = host
         self._ledger = ledger
         self._projections = projections
         self._source = source
@@ -97,8 +101,10 @@ class Sync:
                     self._skipped.append(SkippedListing(resource, str(error)))
 
     async def _record_absences(self) -> None:
+        where, params = ("host = ? AND", [self._host]) if self._host else ("", [])
         async with self._projections.current() as view:
-            rows = await view.select(f"SELECT url FROM {view.table(ENDPOINTS)} WHERE listed = 1")
+            sql = f"SELECT url FROM {view.table(ENDPOINTS)} WHERE {where} listed = 1"
+            rows = await view.select(sql, params)
         absent = [endpoint_id(url) for (url,) in rows if url not in self._seen]
         for start in range(0, len(absent), BATCH):
             async with self._projections.view() as view:

@@ -114,6 +114,10 @@ class Prober:
             body=request.body,
             timeout_s=self.timeout_s,
         )
+        if fetched.status in (404, 410) and (guess := target.example).is_guess:
+            # It may be our made-up value that was not found, so ask again without it.
+            bare = ExampleInput(guess.path, missing=guess.missing_names)
+            return await self._ask_as_listed(replace(target, example=bare), method)
         l0 = l0_of(fetched, method, target.offers, input_known=not target.example.missing)
         if (
             target.method == "POST"

@@ -3,9 +3,10 @@
 from typing import Any
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from ledger.entries import Entry
-from ledger.events.catalog import Listing, Offer
+from ledger.events.catalog import SAMPLE, Listing, Offer
 from projections.folds.base import NEVER, Columns, Context, Fold, Joined
 from projections.folds.buying import BUYING, Buying, Grade, tally
 from projections.folds.listings import LISTINGS, Listings, Sourced
@@ -117,7 +118,15 @@ class Endpoint(Struct, frozen=True, gc=False):
 
     @property
     def listing(self) -> Listing | None:
-        return best.listing if (best := self.best_source) else None
+        """With the request of the seller's signed sample, while the signer is still its payee."""
+        if (best := self.best_source) is None:
+            return None
+        if self.listings.sample:
+            seq, sample = self.listings.sample
+            if any(o.pay_to == sample.wallet for o in self.live_offers or best.listing.offers):
+                request = {"method": sample.method, "example": sample.example}
+                return replace(best.listing, fingerprint=f"{SAMPLE}{seq}", **request)
+        return best.listing
 
     @property
     def offers(self) -> tuple[Offer, ...]:

@@ -45,6 +45,7 @@ async def examples_for(deployment, stage, client):
         f"{V1}/agents/verify": await signed(client, f"{V1}/agents/verify", owner, **agent_claim),
         f"{V1}/scores/batch": {"agents": [{"agentId": agent}, {"wallet": wallet}, {}]},
         f"{V1}/disputes": {"reason": "It works for us.", "url": url, "contact": "Ann"},
+        f"{V1}/submissions": {"url": url},
         "/route": {"capability": "search", "max_price": "9000", "payer_address": wallet},
     }
     route = await post("/route", bodies["/route"])
@@ -56,6 +57,9 @@ async def examples_for(deployment, stage, client):
     dispute = await post(
         f"{V1}/disputes", await signed(client, f"{V1}/disputes/message", TRUETICK, **complaint)
     )
+    sample = {"wallet": TRUETICK.address, "url": complaint["url"]}
+    bodies[f"{V1}/samples"] = await signed(client, f"{V1}/samples/message", TRUETICK, **sample)
+    submitted = await post(f"{V1}/submissions", {"url": url})
     [token] = parse_qs(urlsplit(dispute["responsesUrl"]).query)["token"]
     verdict = (await client.get(f"{V1}/agents/{agent}/score")).json()["trustEventId"]
     listing = await anext(deployment.ledger.entries(0, types=[EndpointListed]))
@@ -79,6 +83,8 @@ async def examples_for(deployment, stage, client):
         "/api/badge/agent": {"file": f"{agent}.svg"},
         "/badge/": {"url": f"{url}.svg"},
         f"{V1}/sellers/": {"host": urlsplit(url).hostname},
+        f"{V1}/samples/": sample,
+        f"{V1}/submissions/": {"id": submitted["id"]},
         "/log/": {"file": "checkpoint"},
         "/receipts/": {"id": route["route_id"]},
     }

@@ -1,4 +1,4 @@
-"""Signing up, claiming and disputing. A refused form comes back with all that was typed."""
+"""The forms of the site. A refused one comes back with all that was typed."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 from litestar import get, route
 from litestar.params import FromPath
 
+from api.accountability import samples, submissions
 from api.accountability.agents import agent_named
 from api.accountability.claims import SignedClaim, accept_claim, claim_to_sign
 from api.accountability.desk import Desk
@@ -20,6 +21,7 @@ from api.edge.front import CLIENT
 from api.errors import ApiError, invalid_request
 from api.pages.site import Page, Visit
 from api.parameters import wallet_address
+from probers.outbound.client import Outbound
 
 Form: TypeAlias = defaultdict[str, str]
 Result: TypeAlias = dict[str, object]
@@ -100,4 +102,36 @@ async def dispute_status(visit: Injected[Visit], desk: Injected[Desk], id: FromP
     return visit.page("dispute_status.html", dispute=await dispute_record(desk, id))
 
 
-HANDLERS = [signup, claim, dispute, dispute_status]
+@route("/submit", http_method=["GET", "POST"])
+async def submission(
+    visit: Injected[Visit], desk: Injected[Desk], router_outbound: Injected[Outbound]
+) -> Page:
+    async def submit(form: Form) -> Result:
+        client = str(visit.request.scope.get(CLIENT))
+        return {"done": await submissions.submit(desk, router_outbound, client, form["url"])}
+
+    return await _form_page(visit, "submit.html", submit)
+
+
+@get("/submit/{id:str}")
+async def submission_status(
+    visit: Injected[Visit], desk: Injected[Desk], id: FromPath[str]
+) -> Page:
+    return visit.page("submit.html", done=await submissions.submission_of(desk, id))
+
+
+@route("/sample", http_method=["GET", "POST"])
+async def sample(
+    visit: Injected[Visit], desk: Injected[Desk], router_outbound: Injected[Outbound]
+) -> Page:
+    async def submit(form: Form) -> Result:
+        typed = form["wallet"], form["url"], form["method"], form["body"]
+        if not form["issued"]:
+            return {"to_sign": await samples.sample_to_sign(desk, samples.SampleForm(*typed))}
+        signed = samples.SampleForm(*typed, form["issued"], _signature(form))
+        return {"done": await samples.accept_sample(desk, router_outbound, signed)}
+
+    return await _form_page(visit, "sample.html", submit)
+
+
+HANDLERS = [signup, claim, dispute, dispute_status, submission, submission_status, sample]

@@ -26,6 +26,7 @@ PAGES = {
     "/", "/observatory", "/observatory/state", "/leaderboard", "/leaderboard/payees",
     "/leaderboard/agents", "/analytics", "/methodology", "/accuracy", "/corrections",
     "/operator-log", "/ledger", "/ledger/0", "/digests", "/payee", "/signup", "/claim", "/dispute",
+    "/submit", "/sample",
     "/faq", "/docs/api",
 }  # fmt: skip
 
