@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from api.scorecards import SignedDecision, signed_decision
 from ledger.checkpoints import Checkpoint
-from ledger.events.base import EndpointEvent
+from ledger.events.base import EndpointEvent, Event
 from ledger.events.core import RulesAdopted
 from ledger.storage.log import Ledger
 from ledger.storage.notary import Notary
@@ -29,9 +29,10 @@ MAX_URLS = 2048
 MAX_PAYEES = 8192
 MAX_ENTRIES_FOLLOWED = 4096  # past this, starting afresh is quicker than reading them
 
-_CHANGES_RECORDS = (*PURCHASES.events, *SIGNED_HOSTS.events, RulesAdopted)
+_CHANGES_RECORDS: tuple[type[Event], ...] = (*PURCHASES.events, *SIGNED_HOSTS.events, RulesAdopted)
 
-_Key, _Kept = TypeVar("_Key"), TypeVar("_Kept")
+_Key = TypeVar("_Key")
+_Kept = TypeVar("_Kept")
 
 
 class _Moment(NamedTuple):

@@ -93,7 +93,7 @@ class SellerAnswer(Stamped, frozen=True):
 async def seller_record(view: View, asked: Asked) -> Record:
     bought, until = await _bought(view, asked.host, asked.network)
     record = [(key, t) for key, t in bought if t.pay_to in asked.payees or not asked.payees]
-    findings, against = list(sellers.of_seller([tally for _, tally in record])), []
+    findings, against = list(sellers.of_seller([tally for _, tally in record])), list[int]()
     for payee in asked.payees - {tally.pay_to for _, tally in record if tally.delivered}:
         seqs, ages_at = await _kept_by(view, payee, asked)
         against, until = against + seqs, min(until, ages_at)
@@ -120,7 +120,8 @@ async def seller_answer(
     listed = await entries_listing(view, {payee for row in rows for payee in row[-1].split()})
     endpoints = []
     for _, key, url, is_listed, decision, tier, verdict, reason, payees in rows[:limit]:
-        said = "BLOCK" if any(listed[payee] for payee in payees.split()) else decision
+        blocked = any(listed[payee] for payee in payees.split())
+        said: Recommendation = "BLOCK" if blocked else decision
         _, *sales = _sales([one for one in bought if one[0] == key])
         endpoints.append(
             SellerEndpoint(key, url, bool(is_listed), said, tier, verdict, reason, *sales)
