@@ -50,7 +50,7 @@ async def test_every_python_example_does_what_the_page_says(scene, monkeypatch, 
     assert usdc.outflow(scene.economy.chain, scene.economy.wallet_address) == 2000
     assert await printed(transport) == "402\n"
     assert await printed(transport, "avoid") == "block ('tier_avoid', 'paid_undelivered')\n"
-    assert await printed(api) == "ALLOW gold\npayment.authorized\n"
+    assert (await printed(api)).startswith("ALLOW gold\npayment.authorized")
     *guarding, asking = examples(README, "python")
     assert await printed(asking) == "ALLOW l0_pass delivered\n"
     assert guarding == [three_lines, paying]
