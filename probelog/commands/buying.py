@@ -35,7 +35,8 @@ async def buy(
     urls
         Buy these now, skipping the schedule and never the caps. With none, all that are due.
     dry_run
-        Show each endpoint's plan or refusal. It needs no key, and signs and records nothing.
+        Show each endpoint's next window or refusal, and a forecast of 30 days. It needs no key,
+        and signs and records nothing.
     pause
         Stop every process that uses this ledger before its next signature.
     resume
@@ -83,6 +84,8 @@ def _in_words(summary: "Summary") -> str:
         lines.append(f"Refused: {summary.refused:,}{_counts(Counter(summary.refusals))}.")
         lines += [f"  {code}: {wording.REFUSALS[code].text}" for code in summary.refusals]
     lines.append(f"Today: {summary.spent_today_usdc} of {summary.daily_budget_usdc} USDC.")
+    if summary.forecast:
+        lines.append(f"Forecast: {summary.forecast.summary}")
     if summary.paused:
         lines.append("Buying is paused. `probelog buy --resume` starts it again.")
     return "\n".join(line.rstrip() for line in [*lines, *summary.alarms])
@@ -90,7 +93,8 @@ def _in_words(summary: "Summary") -> str:
 
 def _verdict(result: "Result") -> str:
     if result.action in ("planned", "authorized"):
-        return f"{result.action:10} {f'{result.price_usdc} USDC':19}"
+        window = f" {result.lane:8} {result.opens} to {result.closes}" if result.opens else ""
+        return f"{result.action:10} {f'{result.price_usdc} USDC':19}{window}"
     return f"{result.action:10} {result.reason or '':19}"
 
 

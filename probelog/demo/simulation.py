@@ -21,11 +21,13 @@ from probelog.jobs.reconcile import reconcile_payments
 from probelog.jobs.witness import witness_checkpoint
 from probelog.terminal import progress_bar
 from probers.buying.wallet import KEY_VARIABLE
+from projections.rules.windows import SHORT_WINDOW_MS
 
 ORIGIN = "demo.probelog.test/log"
 WORK_BEGINS_MS = 6 * HOUR_MS
 DAILY_SLIP_MS = MINUTE_MS  # keeps a whole interval between one day's probes and the next's
 RETRIES_AFTER_MS = 30 * MINUTE_MS
+MAX_ROUNDS = 5  # of buying in a day, a short window apart, while some endpoint is in haste
 
 
 @asynccontextmanager
@@ -55,10 +57,15 @@ async def simulated(
                 clock.move_to(begins / SECOND_MS)
                 await _morning(deployment, stage, day)
                 await story.before_buying(day)
-                await buy_due(deployment)
-                clock.shift(RETRIES_AFTER_MS / SECOND_MS)
-                await reconcile_payments(deployment)
-                await probe_due(deployment)
+                for tick in range(MAX_ROUNDS):
+                    clock.move_to((begins + tick * SHORT_WINDOW_MS) / SECOND_MS)
+                    bought = await buy_due(deployment)
+                    clock.shift(RETRIES_AFTER_MS / SECOND_MS)
+                    await reconcile_payments(deployment)
+                    if tick == 0:
+                        await probe_due(deployment)
+                    if all(result.lane != "haste" for result in bought.results):
+                        break
                 await story.after_buying(day)
         await sync_catalogs(deployment)  # or the service would begin with its sync overdue
         await _anchor(deployment, stage)

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import signal
+import tomllib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ledger.errors import UsageError
+from probelog.settings import initial_settings
 from sandbox.bitcoin import WORK_BITS
 from sandbox.cast import dependable, not_selling
 from sandbox.chain.providers import PROVIDERS
@@ -62,6 +64,7 @@ class Stage:
             },
             "api": {"public_url": public_url},
             "chain": {"rpc_url": economy.rpc_url, "confirmations": 1},
+            "buying": tomllib.loads(initial_settings(offline=True))["buying"],
             "judge": {"coingecko_url": reference},
             "counterparties": {"explorer_url": economy.explorer_url, "demo_agent_id": agent},
         }

@@ -3,26 +3,39 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from ledger.days import day_of
+from ledger.days import day_of, to_iso
 from ledger.errors import UsageError
+from ledger.events.payments import PlanAdopted
 from probelog.deployment import Deployment
 from probelog.jobs.admission import admit_lost_payments
 from probelog.jobs.chain import post_balance, post_stop, preconditions
 from probelog.wiring import open_base, open_operator_client, open_outbound
-from probers.buying.agenda import Agenda, Errand, assign_lanes, endpoint_keys, keep_due, screened
+from probers.buying.agenda import (
+    Agenda,
+    Errand,
+    Outlook,
+    endpoint_keys,
+    follow_plan,
+    read_outlook,
+    screened,
+)
 from probers.buying.alarms import across_sellers, empty_wallet
 from probers.buying.budget import check_budget
+from probers.buying.forecast import Forecast, forecast
+from probers.buying.plan import VERSION, Slot, due_at, explain
 from probers.buying.purchase import Buyer
 from probers.buying.purse import Purse
 from probers.buying.quotes import Quote, get_quote
-from probers.buying.records import Refusal, record_refusals
+from probers.buying.records import Refusal, adopt_plan, record_refusals
 from probers.buying.refusals import Refused, Skipped
 from probers.buying.results import Result, Summary, refused_result, result_for
 from probers.buying.settings import in_usdc
+from probers.buying.shares import Draws, domains_by, installed_suffix_list
 from probers.buying.stops import Stopped
 from probers.buying.wallet import KEY_VARIABLE, Wallet, wallet_key
 from probers.chain.errors import ChainUnreadable
@@ -67,15 +80,19 @@ async def _buy(
         if run.spending.paused_at is not None:
             return await _summary(deployment, [], dry_run=False)
         checks = preconditions(deployment, chain)
-        purse = Purse(ledger, deployment.projections, chain, wallet.address, checks)
+        purse = Purse(ledger, deployment.projections, chain, wallet.address, checks, run.draws)
         funds = await purse.funds()  # a stop, or a new wallet, is met even when nothing is due
         await post_balance(deployment, wallet.address, funds.balance)
         await post_stop(deployment, None)
+        if (adopted := run.outlook.settings) != run.spending.plan:
+            await adopt_plan(ledger, adopted, installed_suffix_list(), run.size)
+
+        def is_due(slot: Slot) -> bool:
+            secret, now = wallet.schedule_secret, run.outlook.now
+            return slot.purchases > 0 and due_at(slot, secret, spread=spread) <= now
+
         if not urls:
-            secret = wallet.schedule_secret
-            keep_due(
-                run.agenda, settings.buying, run.spending, ledger.clock(), secret, spread=spread
-            )
+            follow_plan(run.agenda, run.outlook, is_due)
         refusals = run.agenda.refusals
         news = await record_refusals(ledger, refusals, run.size)
         controls = Controls(services, settings.network.control_urls)
@@ -101,15 +118,33 @@ async def _buy(
 
 
 async def rehearse(deployment: Deployment, urls: Sequence[str] = ()) -> Summary:
-    """Each endpoint's lane or refusal. Those that could be bought are asked for their terms."""
+    """Each endpoint's window or refusal. Those that could be bought are asked for their terms."""
     wallet = Wallet(key) if (key := wallet_key()) else None
     async with open_outbound(deployment) as outbound:
         run = await _begin(deployment, outbound, urls, wallet, passing_only=False)
         if not urls:
-            assign_lanes(run.agenda, deployment.settings.buying, deployment.ledger.clock())
+            follow_plan(run.agenda, run.outlook, lambda slot: slot.lane is not None)
         results = await run.each_errand(run.rehearsal)
     results += [refused_result(r.prospect.url, r.refused) for r in run.agenda.refusals]
-    return await _summary(deployment, results + run.unreachable, dry_run=True)
+    summary = await _summary(deployment, results + run.unreachable, dry_run=True)
+    return summary if urls else replace(summary, forecast=await _forecast(deployment, run, wallet))
+
+
+async def forecast_buying(deployment: Deployment) -> Forecast:
+    """It asks no seller anything."""
+    wallet = Wallet(key) if (key := wallet_key()) else None
+    async with open_outbound(deployment) as outbound:
+        run = await _begin(deployment, outbound, (), wallet, passing_only=False)
+    return await _forecast(deployment, run, wallet)
+
+
+async def _forecast(deployment: Deployment, run: "_Run", wallet: Wallet | None) -> Forecast:
+    address, balance = wallet.address if wallet else next(reversed(run.spending.wallets), ""), None
+    if address and deployment.settings.chain.urls:
+        with suppress(ChainUnreadable):  # the rest of the forecast needs no balance
+            async with open_base(deployment) as chain:
+                balance = max(0, await chain.usdc_balance(address) - run.spending.reserved(address))
+    return await asyncio.to_thread(forecast, *run.hoped, balance)
 
 
 class _Run:
@@ -120,11 +155,15 @@ class _Run:
         deployment: Deployment,
         outbound: Outbound,
         agenda: Agenda,
-        size: int,
+        outlook: Outlook,
+        hoped: Outlook,
+        draws: Draws,
         spending: Spending,
         own_wallets: Collection[str],
     ) -> None:
-        self.agenda, self.size, self.spending = agenda, size, spending
+        self.agenda, self.size, self.spending = agenda, draws.size, spending
+        self.outlook, self.draws = outlook, draws
+        self.hoped = hoped  # the outlook if every endpoint not yet probed were to pass
         self._deployment, self._outbound, self._own_wallets = deployment, outbound, own_wallets
         self._settings = deployment.settings.buying
         self._hanging: set[str] = set()
@@ -164,13 +203,15 @@ class _Run:
             if funds.spending.paused_at is not None:
                 raise Skipped("Buying is paused.")
             quote = await self._quote(errand)
+            if errand.slot:
+                self.agenda.check_price(quote.offer, errand.slot.candidate)
             answered = await buyer.buy(prospect, quote, errand.lane)
         except Skipped as skipped:
             return Result(prospect.url, "skipped", str(skipped))
         except Refused as refused:
             if refused.reason == "no_challenge" and not await buyer.is_online():
                 return Result(prospect.url, "skipped", "Our own network is down. It stays due.")
-            refusal = Refusal(prospect, refused, errand.lane, live=True)
+            refusal = Refusal(prospect, refused, live=True)
             await record_refusals(buyer.ledger, [refusal], self.size)
             return refused_result(prospect.url, refused)
         if answered.error == "timeout":
@@ -180,16 +221,23 @@ class _Run:
         return replace(sent, detail=detail, nonce=answered.nonce, status=answered.status)
 
     async def rehearsal(self, errand: Errand) -> Result:
+        url, slot, now = errand.prospect.url, errand.slot, self.outlook.now
         try:
             offer = (await self._quote(errand)).offer
-            if errand.lane is None:
-                now = self._deployment.ledger.clock()
+            if slot:
+                self.agenda.check_price(offer, slot.candidate)
+            else:
                 check_budget(offer, self.spending, self._settings.daily_budget, now)
+                self.draws.check(url, offer, self._settings.daily_budget, now, ())
         except Skipped as skipped:
-            return Result(errand.prospect.url, "skipped", str(skipped))
+            return Result(url, "skipped", str(skipped))
         except Refused as refused:
-            return refused_result(errand.prospect.url, refused)
-        return result_for(errand.prospect.url, "planned", offer, errand.lane)
+            return refused_result(url, refused)
+        planned = result_for(url, "planned", offer, errand.lane)
+        if slot is None:
+            return planned
+        opens, closes = to_iso(slot.opens), to_iso(slot.closes)
+        return replace(planned, detail=explain(slot, now), opens=opens, closes=closes)
 
     async def _quote(self, errand: Errand) -> Quote:
         projections, cap = self._deployment.projections, self._settings.max_price
@@ -209,9 +257,17 @@ async def _begin(
         in_use = (wallet.address if wallet else None, deployment.settings.selling.pay_to)
         ours = {*spending.wallets, *(address.lower() for address in in_use if address)}
         keys = await endpoint_keys(view, urls, passing_only=passing_only)
-        cap = deployment.settings.buying.max_price
+        buying, suffixes = deployment.settings.buying, installed_suffix_list()
+        cap, now = buying.max_price, deployment.ledger.clock()
         agenda = await screened(view, keys, cap, ours, outbound.refusal, deployment.ledger)
-    return _Run(deployment, outbound, agenda, view.size, spending, ours)
+        adopted = PlanAdopted(
+            VERSION, str(buying.daily_budget), str(cap), buying.cohort_per_seller, suffixes.digest
+        )
+        draws = await Draws.read(view, domains_by(suffixes))
+        outlook = hoped = await read_outlook(view, agenda.errands, draws, adopted, now)
+        if unprobed := agenda.unprobed:
+            hoped = await read_outlook(view, agenda.errands + unprobed, draws, adopted, now)
+    return _Run(deployment, outbound, agenda, outlook, hoped, draws, spending, ours)
 
 
 async def _summary(deployment: Deployment, results: list[Result], *, dry_run: bool) -> Summary:

@@ -39,7 +39,7 @@ EXAMINE_EVERY_MS = 6 * HOUR_MS
 MAX_FINDING_CHARS = 400
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _ONE_IS_ENOUGH = ("control", "rpc", "calendar")
-_WATCHED_BY_OTHER_JOBS = ("ledger", "wallet", "blocklist", "backup", "export")
+_WATCHED_BY_OTHER_JOBS = ("ledger", "wallet", "forecast", "blocklist", "backup", "export")
 
 State = Literal["ok", "off", "warn", "fail"]
 
@@ -180,6 +180,7 @@ class _Machine:
             "disk": self._disk,
             "settings": self._settings,
             "wallet": self._wallet,
+            "forecast": self._forecast,
             "blocklist": self._blocklist,
             "copies": self._copies,
             "backup": partial(self._age, "backup", MAX_BACKUP_AGE_MS),
@@ -263,6 +264,13 @@ class _Machine:
         if balance < buying.daily_budget:
             raise Doubt(f"{holds}, less than a day's budget.", fix)
         return f"{holds}."
+
+    async def _forecast(self) -> str:
+        from probelog.jobs.buy import forecast_buying  # its imports are slow
+
+        if not (expected := await forecast_buying(self._deployment)).hosts:
+            raise Off("No listed endpoint can be bought.", "`probelog buy --dry-run` says why.")
+        return expected.summary
 
     async def _blocklist(self) -> str:
         deployment = self._deployment

@@ -1,31 +1,43 @@
 """Sorts endpoints into what to buy now and what to refuse, from the ledger alone."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import NamedTuple
 
-from ledger.days import day_of
+from ledger.days import DAY_MS, day_of
 from ledger.errors import UsageError
 from ledger.events.catalog import Offer
-from ledger.events.payments import Lane
+from ledger.events.payments import Lane, PlanAdopted
 from ledger.storage.log import Ledger
-from probers.buying.plan import Slot, affordable, due_at, plan
-from probers.buying.prospects import Prospect, as_candidate, listed_keys, read_prospects, screen
+from probers.buying.candidates import as_candidate
+from probers.buying.plan import Slot, explain, is_waiting, plan
+from probers.buying.prospects import Prospect, listed_keys, read_prospects, screen
 from probers.buying.quotes import check_not_blocked
 from probers.buying.records import Refusal
 from probers.buying.refusals import Refused
-from probers.buying.settings import BuyingSettings
+from probers.buying.seats import Candidate, Seat, seats_for
+from probers.buying.settings import in_usdc
+from probers.buying.shares import Draw, Draws, share_of
 from projections.answers.lookup import find_endpoint
-from projections.folds.spending import Spending
+from projections.answers.spending import read_spending
+from projections.folds.claims import DISPUTES
+from projections.rules.terms import WINDOW_MS
 from projections.rules.urls import endpoint_id, host_of, normalise_url, split_url
 from projections.store.view import View
+
+PRICE_TOLERANCE = 2
 
 
 @dataclass(frozen=True)
 class Errand:
     prospect: Prospect
     offer: Offer  # as last seen
-    lane: Lane | None = None  # none where the operator named the URL
+    slot: Slot | None = None  # none where the operator named the URL
+
+    @property
+    def lane(self) -> Lane | None:
+        return self.slot.lane if self.slot else None
 
 
 @dataclass
@@ -33,6 +45,30 @@ class Agenda:
     errands: list[Errand] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     unreachable: list[tuple[Prospect, str]] = field(default_factory=list)  # by our own rules
+    spare: int = 0  # of today's budget, beyond what the plan needs
+
+    def check_price(self, offer: Offer, planned: Candidate) -> None:
+        """A live price far above the planned one is paid only from spare money. Raises Refused.
+
+        Otherwise a cheap listing could take what the plan kept for others.
+        """
+        price, limit = int(offer.amount), PRICE_TOLERANCE * planned.price
+        if price > limit + self.spare:
+            detail = (
+                f"It asks {in_usdc(price)} USDC, and was planned at {in_usdc(planned.price)}. "
+                "It is planned anew at this price."
+            )
+            raise Refused("price_changed", detail, offer, limit)
+        self.spare -= max(0, price - limit)
+
+    @property
+    def unprobed(self) -> list[Errand]:
+        """Those refused only because no probe has reached them yet."""
+        return [
+            Errand(prospect, why.offer)
+            for prospect, why, _ in self.refusals
+            if why.reason == "no_challenge" and why.offer and not prospect.endpoint.l0.basis
+        ]
 
 
 async def endpoint_keys(view: View, urls: Sequence[str], *, passing_only: bool) -> list[str]:
@@ -73,34 +109,51 @@ async def screened(
     return agenda
 
 
-def assign_lanes(agenda: Agenda, settings: BuyingSettings, now: int) -> list[Slot]:
-    """Also puts the errands in the order of their claim on the budget."""
-    by_url = {errand.prospect.url: errand for errand in agenda.errands}
-    candidates = [as_candidate(errand.prospect, errand.offer, now) for errand in agenda.errands]
-    slots = plan(candidates, settings.daily_budget, settings.cohort_per_seller)
-    agenda.errands = [
-        Errand(by_url[s.candidate.url].prospect, by_url[s.candidate.url].offer, s.lane)
-        for s in slots
+class Outlook(NamedTuple):
+    """All that a plan is a function of, in the order in which `plan` and `forecast` take it."""
+
+    seats: list[Seat]
+    draws: list[Draw]
+    settings: PlanAdopted
+    left: int  # of today's budget
+    now: int
+
+
+async def read_outlook(
+    view: View, errands: Iterable[Errand], draws: Draws, settings: PlanAdopted, now: int
+) -> Outlook:
+    disputed = await _disputed(view, now)
+    candidates = [
+        as_candidate(e.prospect, e.offer, draws.domain_of, disputed.get(e.prospect.url, 0), now)
+        for e in errands
     ]
-    return slots
+    left = int(settings.daily_budget) - (await read_spending(view)).spent_on(day_of(now))
+    return Outlook(seats_for(candidates, settings), draws.all, settings, max(0, left), now)
 
 
-def keep_due(
-    agenda: Agenda,
-    settings: BuyingSettings,
-    spending: Spending,
-    now: int,
-    secret: bytes,
-    *,
-    spread: bool,
-) -> None:
-    slots = assign_lanes(agenda, settings, now)
-    by_url = {errand.prospect.url: errand for errand in agenda.errands}
-    due = [slot for slot in slots if due_at(slot, secret, spread=spread) <= now]
-    left = settings.daily_budget - spending.spent_on(day_of(now))
-    bought, waiting = affordable(due, slots, left, now)
-    agenda.errands = [by_url[slot.candidate.url] for slot in bought]
-    for errand in (by_url[slot.candidate.url] for slot in waiting):
-        detail = "Today's budget is spent, or kept for endpoints with a prior claim."
-        refused = Refused("budget_spent", detail, errand.offer, settings.daily_budget)
-        agenda.refusals.append(Refusal(errand.prospect, refused, errand.lane))
+async def _disputed(view: View, now: int) -> dict[str, int]:
+    """When each URL was last disputed. Today's wait, or a seller could choose its moment."""
+    rows = await view.select(f"SELECT key FROM {view.table(DISPUTES)} WHERE endpoint IS NOT NULL")
+    disputes = (await view.get_many(DISPUTES, sorted(key for (key,) in rows))).values()
+    today = now - now % DAY_MS
+    return {d.opened.endpoint or "": d.at for d in disputes if now - WINDOW_MS < d.at < today}
+
+
+def follow_plan(agenda: Agenda, outlook: Outlook, wanted: Callable[[Slot], bool]) -> None:
+    """Keeps the errands whose slots are wanted, and refuses those that lack only money."""
+    errands, agenda.errands = {errand.prospect.url: errand for errand in agenda.errands}, []
+    budget = int(outlook.settings.daily_budget)
+    slots = plan(*outlook)
+    agenda.spare = outlook.left - sum(slot.purchases * slot.candidate.price for slot in slots)
+    for slot in slots:
+        errand = errands[slot.candidate.url]
+        if wanted(slot):
+            agenda.errands.append(replace(errand, slot=slot))
+        elif is_waiting(slot, outlook.now):
+            why = explain(slot, outlook.now)
+            refused = (
+                Refused("share_spent", why, errand.offer, share_of(budget))
+                if slot.over_share
+                else Refused("budget_spent", why, errand.offer, budget)
+            )
+            agenda.refusals.append(Refusal(errand.prospect, refused))

@@ -20,7 +20,7 @@ def empty_wallet(spending: Spending) -> str | None:
 
 
 def nothing_settles(spending: Spending, created_at: int, now: int) -> str | None:
-    """The cohort is bought daily, so two days with no settlement mean that something is broken."""
+    """Something is bought daily, so two days with no settlement mean that something is broken."""
     since = max(created_at, spending.started_at or 0, spending.settled_at or 0)
     if spending.paused_at is not None or now - since <= SETTLE_WITHIN_MS:
         return None

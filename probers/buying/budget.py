@@ -18,7 +18,6 @@ from ledger.events.payments import (
     PaymentRefused,
 )
 from ledger.storage.log import Ledger
-from probers.buying.plan import next_window
 from probers.buying.purse import Funds
 from probers.buying.records import caught_up
 from probers.buying.refusals import Refused, Skipped
@@ -27,6 +26,7 @@ from probers.buying.stops import check_admitted, check_budget_day
 from projections.folds.attempts import Attempts
 from projections.folds.spending import Spending, spend
 from projections.rules.urls import host_of
+from projections.rules.windows import next_window
 
 # Settlements are left out: one recorded after the balance was read would free it twice.
 _BEARING_ON_IT = (
@@ -84,6 +84,7 @@ async def reserve(
         if authorized.lane and last and at < next_window(authorized.lane, last):
             raise Skipped("It was already bought in this window.")
         check_budget(authorized.offer, spending, budget, at)
+        funds.draws.check(authorized.url, authorized.offer, budget, at, unseen)
         check_funds(authorized.offer, spending, authorized.payer, funds.balance)
         return [authorized]
 

@@ -6,26 +6,17 @@ from hashlib import sha256
 
 import msgspec
 
-from ledger.days import DAY_MS
 from ledger.events.catalog import Listing, Offer
 from ledger.storage.log import Ledger
 from probers.buying.inputs import requests_for
 from probers.buying.offers import choose_offer
-from probers.buying.plan import Candidate
-from probers.buying.refusals import MONEY_REASONS, Refused
+from probers.buying.refusals import Refused
+from probers.buying.shares import PAGE_ENDPOINTS
 from probers.checking.private_parts import open_templates
 from projections.folds.attempts import ATTEMPTS, Attempts, Guess
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.templates import Template
-from projections.rules.terms import MIN_PURCHASES
-from projections.rules.urls import host_of
 from projections.store.view import View
-
-PAGE_ENDPOINTS = 500
-MEMBERSHIP_MS = 7 * DAY_MS
-"""How long after its last daily purchase an endpoint keeps its claim to a seat in the cohort."""
-
-_PASSING_REASONS = MONEY_REASONS | {"payto_changed", "no_challenge"}
 
 
 @dataclass(frozen=True)
@@ -93,28 +84,3 @@ def screen(prospect: Prospect, max_price: int, own_wallets: Collection[str]) -> 
 def check_not_ours(offer: Offer, own_wallets: Collection[str]) -> None:
     if offer.pay_to in own_wallets:
         raise Refused("own_wallet", "It is paid to a wallet of ours.", offer)
-
-
-def as_candidate(prospect: Prospect, offer: Offer, now: int) -> Candidate:
-    attempts, refusal = prospect.attempts, prospect.attempts.refusal
-    asked = refusal is not None and refusal.live and refusal.reason not in MONEY_REASONS
-    bad_terms = refusal is not None and asked and refusal.reason not in _PASSING_REASONS
-    scores = prospect.endpoint.quality(now)
-    doubtful = len(scores.doubtful)  # these never add up to a rating, so they count as kept
-    known = scores.composite_tenths is not None or (
-        doubtful > 0 and scores.attempts + doubtful >= MIN_PURCHASES
-    )
-    keeps_money = known and 2 * scores.delivered < scores.settled + doubtful
-    calls = [s.calls_30d or "" for s in prospect.endpoint.sources]
-    return Candidate(
-        url=prospect.url,
-        host=host_of(prospect.url),
-        pay_to=offer.pay_to,
-        price=int(offer.amount),
-        calls_30d=max((int(count) for count in calls if count.isdecimal()), default=0),
-        templated=prospect.template is not None,
-        member=now - (attempts.in_cohort_at or 0) < MEMBERSHIP_MS,
-        demoted=bad_terms or keeps_money,
-        bought_at=attempts.bought_at,
-        tried_at=attempts.refused_at if asked else attempts.bought_at,
-    )

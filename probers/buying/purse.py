@@ -7,6 +7,7 @@ from ledger.days import SECOND_MS
 from ledger.events.payments import WalletEnrolled
 from ledger.storage.log import Ledger
 from probers.buying.records import enrol
+from probers.buying.shares import Draws
 from probers.buying.stops import Preconditions
 from probers.chain.reader import ChainReader
 from probers.chain.shapes import Block
@@ -29,6 +30,7 @@ class Funds:
     spending: Spending
     head: Block
     balance: int
+    draws: Draws  # of at least `size` entries
 
 
 class Purse:
@@ -41,10 +43,11 @@ class Purse:
         chain: ChainReader,
         address: str,
         preconditions: Preconditions,
+        draws: Draws,
     ) -> None:
         self._ledger, self._projections, self._chain = ledger, projections, chain
         self._address, self.preconditions = address, preconditions
-        self._reading = asyncio.Lock()
+        self._draws, self._reading = draws, asyncio.Lock()
         self._funds: Funds | None = None
         self._read_at_s = (0.0, 0.0)
 
@@ -68,4 +71,6 @@ class Purse:
         await self.preconditions.check(spending, head)
         if spending.wallets[-1:] != (self._address,):
             await enrol(self._ledger, WalletEnrolled(self._address, BASE, head.number + 1), size)
-        return Funds(size, spending, head, await self._chain.usdc_balance(self._address))
+        await self._draws.catch_up(self._ledger, size)
+        balance = await self._chain.usdc_balance(self._address)
+        return Funds(size, spending, head, balance, self._draws)

@@ -17,14 +17,15 @@ from ledger.events.payments import (
     PaymentRefusedV2,
     PaymentSettled,
     PaymentUsed,
+    PlanAdopted,
     PurchaseEvent,
     WalletEnrolled,
 )
 from ledger.storage.log import Ledger
-from probers.buying.plan import next_window
 from probers.buying.prospects import Prospect
 from probers.buying.refusals import Refused
 from projections.folds.attempts import Attempts, attempt
+from projections.rules.windows import next_window
 
 
 async def record_once(
@@ -51,7 +52,6 @@ MAX_REFUSALS_AT_ONCE = 2000
 class Refusal(NamedTuple):
     prospect: Prospect
     refused: Refused
-    lane: Lane | None = None
     live: bool = False
 
     def is_news(self, unseen: Sequence[Entry], now: int) -> bool:
@@ -61,7 +61,7 @@ class Refusal(NamedTuple):
             return True
         if self.live and not known.refusal.live:
             return True
-        lane = self.lane or ("template" if self.prospect.template else "slow")
+        lane: Lane = "template" if self.prospect.template else "depth" if self.live else "slow"
         return now >= next_window(lane, known.refused_at)
 
     def event(self, now: int) -> PaymentRefusedV2:
@@ -97,6 +97,13 @@ async def enrol(ledger: Ledger, wallet: WalletEnrolled, since: int) -> None:
         return [] if done else [wallet]
 
     await ledger.append_if(decide, types=[WalletEnrolled], since=since)
+
+
+async def adopt_plan(ledger: Ledger, settings: PlanAdopted, suffix_list: Blob, since: int) -> None:
+    def decide(_: int, unseen: Sequence[Entry]) -> list[Event]:
+        return [] if unseen and unseen[-1].event == settings else [settings]
+
+    await ledger.append_if(decide, types=[PlanAdopted], since=since, blobs=[suffix_list])
 
 
 async def set_paused(ledger: Ledger, paused: bool, was_paused: bool, since: int) -> None:

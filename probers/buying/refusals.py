@@ -3,7 +3,7 @@
 from ledger.events.catalog import Offer
 from ledger.events.payments import RefusalReasonV2
 
-MONEY_REASONS = frozenset({"budget_spent", "wallet_unfunded"})
+MONEY_REASONS = frozenset({"budget_spent", "share_spent", "wallet_unfunded"})
 """These say nothing of the endpoint, which stays due until there is money."""
 
 

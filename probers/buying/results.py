@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ledger.events.catalog import Offer
 from ledger.events.payments import Lane, RefusalReasonV2
+from probers.buying.forecast import Forecast
 from probers.buying.refusals import Refused
 from probers.buying.settings import in_usdc
 
@@ -16,6 +17,8 @@ class Result(Struct, frozen=True, rename="camel", omit_defaults=True):
     detail: str = ""
     reason: RefusalReasonV2 | None = None
     lane: Lane | None = None
+    opens: str | None = None  # its next window, in a dry run
+    closes: str | None = None
     price_usdc: str | None = None
     pay_to: str | None = None
     nonce: str | None = None
@@ -44,3 +47,4 @@ class Summary(Struct, frozen=True, rename="camel"):
     daily_budget_usdc: str
     alarms: list[str]
     results: list[Result]
+    forecast: Forecast | None = None  # in a dry run of the whole plan

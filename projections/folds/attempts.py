@@ -42,7 +42,12 @@ class Guess(Value, frozen=True, array_like=True):
 
 class Attempts(Value, frozen=True):
     bought_at: int | None = None
-    in_cohort_at: int | None = None  # the last purchase as a member
+    listing: str | None = None  # the fingerprint in force at that purchase
+    paid_to: str | None = None  # its payee
+    paid_since: int = 0  # the first of the purchases in a row that had this payee
+    doubted_at: int = 0  # the last purchase that doubt brought forward
+    quoted: int = 0  # the price of the last `price_changed` refusal, unless we paid since
+    quoted_at: int = 0
     refusal: PaymentRefused | PaymentRefusedV2 | None = None  # the latest, unless we paid since
     refused_at: int = 0
     payees: tuple[str, ...] = ()  # of the latest purchases and `payto_changed` refusals
@@ -64,12 +69,20 @@ def attempt(attempts: Attempts | None, entry: Entry, _: object = None) -> Attemp
     attempts = attempts or Attempts()
     match event := entry.event:
         case PaymentAuthorized():
-            in_cohort_at = entry.at if event.lane == "cohort" else attempts.in_cohort_at
-            payees = (*attempts.payees, event.offer.pay_to)[-PAYEES_KEPT:]
+            pay_to, lane = event.offer.pay_to, str(event.lane)
+            payees = (*attempts.payees, pay_to)[-PAYEES_KEPT:]
             guesses = attempts.guesses
             if isinstance(event, PaymentAuthorizedV2) and event.source == "guess":
                 guesses += (Guess(event.nonce, event.listing, event.input, event.declared),)
-            return Attempts(entry.at, in_cohort_at, payees=payees, guesses=guesses)
+            return Attempts(
+                bought_at=entry.at,
+                listing=event.listing if isinstance(event, PaymentAuthorizedV2) else None,
+                paid_to=pay_to,
+                paid_since=attempts.paid_since if pay_to == attempts.paid_to else entry.at,
+                doubted_at=entry.at if lane == "doubt" else attempts.doubted_at,
+                payees=payees,
+                guesses=guesses,
+            )
         case PurchaseEvent() if attempts.guesses:
             advanced = _advanced(attempts.guesses, entry, event)
             return replace(attempts, guesses=_still_needed(advanced))
@@ -77,6 +90,8 @@ def attempt(attempts: Attempts | None, entry: Entry, _: object = None) -> Attemp
             if event.reason == "payto_changed" and event.offer:
                 payees = (*attempts.payees, event.offer.pay_to)[-PAYEES_KEPT:]
                 attempts = replace(attempts, payees=payees, payee_refused=True)
+            if str(event.reason) == "price_changed" and event.offer:
+                attempts = replace(attempts, quoted=int(event.offer.amount), quoted_at=entry.at)
             return replace(attempts, refusal=event, refused_at=entry.at)
     return attempts
 
@@ -113,4 +128,4 @@ def _still_needed(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
 
 
 _STEPS = (PaymentAuthorized, PaymentAnsweredV2, PaymentSettled, PaymentUsed, PaymentExpired)
-ATTEMPTS = Fold("attempts", 2, Attempts, (*_STEPS, PaymentRefused), endpoint_keys, attempt)
+ATTEMPTS = Fold("attempts", 3, Attempts, (*_STEPS, PaymentRefused), endpoint_keys, attempt)

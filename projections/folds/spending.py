@@ -20,6 +20,7 @@ from ledger.events.payments import (
     PaymentRefused,
     PaymentSettled,
     PaymentUsed,
+    PlanAdopted,
     WalletEnrolled,
 )
 from projections.folds.base import Fold
@@ -57,6 +58,7 @@ class Spending(Value, frozen=True):
     unfunded_at: int | None = None  # the latest such refusal, unless we have paid since
     untraced: tuple[Open, ...] = ()  # settled, with the transaction still to be found
     admitting: int | None = None  # the seq of an `admission.opened` that is not yet closed
+    plan: PlanAdopted | None = None  # the settings last recorded
 
     def spent_on(self, day: str) -> int:
         """Settled, or still reserved."""
@@ -74,6 +76,8 @@ def spend(spending: Spending | None, entry: Entry, _: object = None) -> Spending
             others = [wallet for wallet in spending.wallets if wallet != event.address]
             wallets = (*others, event.address)
             return replace(spending, wallets=wallets, started_at=entry.at, unfunded_at=None)
+        case PlanAdopted():
+            return replace(spending, plan=event)
         case BuyingPaused():
             return replace(spending, paused_at=spending.paused_at or entry.at)
         case BuyingResumed():
@@ -143,10 +147,11 @@ def _charged(spending: Spending, at: int, amount: int) -> Spending:
 
 SPENDING = Fold(
     name="spending",
-    version=5,
+    version=6,
     state=Spending,
     events=(
         WalletEnrolled,
+        PlanAdopted,
         BuyingPaused,
         BuyingResumed,
         PaymentRefused,

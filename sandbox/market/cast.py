@@ -68,11 +68,13 @@ def _unreliable(seed: int) -> dict[str, Shop]:
     outage = act.never_settles({"error": "overloaded"}, 503)
     recovering = act.changes_on_day(RECOVERS_ON_DAY, outage, act.delivers(transcript))
     signals = Terms("https://api.moonsignal.test/signals", "Market signal data", amount="20000")
+    broken = Terms("https://api.rustgate.test/scan", "Text from images", example={"page": "1"})
     skewed = Terms("https://api.offtick.test/price/eth", "ETH price data", version=1)
     return {
         "flaky": shop(news, headlines, conduct=flaky),
         "drifting": shop(weather, forecast, conduct=drifting),
         "recovering": shop(speech, transcript, conduct=recovering),
+        "broken": shop(broken, {"pages": 1}, conduct=outage),
         "cheating": shop(signals, {"signal": "hold"}, conduct=act.keeps_the_money()),
         "wrong_price": price_feed(skewed, WRONG_PRICE_PCT),
     }

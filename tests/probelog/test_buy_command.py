@@ -23,7 +23,8 @@ async def test_an_operator_plans_buys_pauses_and_reconciles(tmp_path):
         assert refused.returncode == 2
         assert "PROBELOG_WALLET_KEY is not set" in refused.stderr
         plan = await probelog("buy", "--dry-run", env=keyless)
-        assert "Planned: 1 (1 cohort)" in plan.stdout
+        assert "Planned: 1 (1 " in plan.stdout
+        assert "USDC a day buys from 1 of 1 hosts and rates 1" in plan.stdout
         assert "Refused: 1 (1 over_cap)" in plan.stdout
         bought = await probelog("buy", "--json", env=keyed)
         assert (bought.json["authorized"], bought.json["spentTodayUsdc"]) == (1, "0.001")

@@ -15,7 +15,7 @@ import time_machine
 
 from ledger.days import day_of
 from ledger.events.payments import PaymentAuthorized, PaymentExpired, PaymentSettled
-from probers.buying.plan import next_window
+from projections.rules.windows import next_window
 from sandbox.market import conduct
 from sandbox.market.cases import GOODS
 from tests.markets import DAY_S, audit_payments, honest_shop, open_market

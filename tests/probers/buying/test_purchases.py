@@ -330,14 +330,3 @@ async def test_no_signature_key_or_secret_reaches_an_event_blob_or_log(market, m
     key = market.economy.wallet_key[2:]
     for secret in (header[-200:], signature[:32], signature[64:96], key, "an-operators-token"):
         assert secret.encode() not in kept
-
-
-async def test_one_that_keeps_our_money_is_bought_daily_until_rated_and_then_slowly(market):
-    await market.stock([honest_shop("honest"), honest_shop("cheat", conduct.keeps_the_money())])
-    for _ in range(26):
-        await market.buy()
-        await market.reconcile(400)
-        market.traveller.shift(DAY_S - 400)
-    lanes = [e.lane for e in await market.events(PaymentAuthorized, "cheat")]
-    assert lanes == ["cohort"] * 20 + ["slow"]
-    assert await market.outcomes("honest") == ["delivered"] * 26

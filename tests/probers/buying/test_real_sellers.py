@@ -255,8 +255,9 @@ async def test_a_delivered_guess_is_declared_until_the_listings_input_changes(ma
 
 async def test_doubtful_payments_slow_buying_as_kept_ones_do(market):
     await market.stock([seller("vague", delivers({"job": 1}, 202))])
-    for _ in range(22):
-        await market.buy()
+    bought = []
+    for _ in range(8):
+        bought.append((await market.buy()).authorized)
         await market.reconcile(400)
         market.traveller.shift(DAY_S - 400)
-    assert len(await market.events(PaymentAuthorized)) == 20
+    assert bought == [1, 1, 0, 1, 0, 0, 0, 1]
