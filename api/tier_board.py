@@ -3,9 +3,7 @@
 import asyncio
 from time import monotonic
 
-from projections.answers.lookup import match_url
-from projections.answers.tiers import TierAnswer, all_tiers
-from projections.folds.endpoints import ENDPOINTS
+from projections.answers.tiers import TierAnswer, all_tiers, tier_among
 from projections.store.runner import Projections
 
 RECHECK_S = 0.4
@@ -25,19 +23,13 @@ class TierBoard:
         return self._tiers.get(url) if self._is_fresh() else None
 
     async def find(self, url: str) -> TierAnswer | None:
-        """None until a purchase has counted. Raises BadUrl.
-
-        An ambiguous URL gets only `avoid`, since guards let an unknown endpoint through.
-        """
+        """None until a purchase has counted. Raises BadUrl."""
         if not self._is_fresh():
             await self._follow()
         if answer := self._tiers.get(url):
             return answer
         async with self._projections.view() as view:
-            key, candidates = await match_url(view, url)
-            endpoint = await view.get(ENDPOINTS, key) if key else None
-        meant = [endpoint.url] if endpoint else [c.url for c in candidates if c.tier == "avoid"]
-        return self._tiers.get(meant[0]) if meant else None
+            return await tier_among(self._tiers, view, url)
 
     def _is_fresh(self) -> bool:
         return self._advances == self._projections.advances and monotonic() < self._fresh_until

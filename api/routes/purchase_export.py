@@ -18,6 +18,7 @@ from projections.answers.purchases import PurchaseRow, purchase_rows
 from projections.store.view import NotReady
 
 ROWS_PER_READ = 500
+INCOMPLETE = "Incomplete: the service could not read further. Download it again."
 
 Days = Annotated[
     int | None, QueryParameter(ge=1, le=36_500, description="Only those of the last so many days.")
@@ -39,22 +40,22 @@ async def export_purchases(context: Injected[Context], days: Days = None) -> Str
 
 async def _pages(context: Context, start: int, size: int) -> AsyncIterator[str]:
     """A view for each page, since a slow reader must not hold a snapshot open."""
-    yield _as_csv([PurchaseRow._fields])
+    yield as_csv([PurchaseRow._fields])
     after = start - 1
     while True:
         try:
             async with context.projections.view() as view:
                 rows = await purchase_rows(view, after=after, before=size, limit=ROWS_PER_READ)
         except (StorageError, NotReady):  # the status has been sent, so only the file can say it
-            yield _as_csv([["Incomplete: the service could not read further. Download it again."]])
+            yield as_csv([[INCOMPLETE]])
             return
         if not rows:
             return
-        yield _as_csv(rows)
+        yield as_csv(rows)
         after = rows[-1].seq
 
 
-def _as_csv(rows: Iterable[Iterable[object]]) -> str:
+def as_csv(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(_inert, row) for row in rows)
     return text.getvalue()

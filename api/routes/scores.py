@@ -130,10 +130,10 @@ async def get_tier_badge(
     if endpoint is None:
         raise not_found("The ledger knows no endpoint at this URL.")
     scores = endpoint.quality(view.as_of)
-    return badge("probelog", _standing(scores), _COLOURS[scores.tier])
+    return badge("probelog", standing_of(scores), _COLOURS[scores.tier])
 
 
-def _standing(scores: Quality) -> str:
+def standing_of(scores: Quality) -> str:
     if scores.tier != "unrated" or scores.withheld:
         return scores.tier
     if scores.attempts < MIN_PURCHASES:

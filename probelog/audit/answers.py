@@ -1,8 +1,6 @@
-"""For check 6: the routes and the scorecards that are reproduced, listed at the end."""
+"""For check 6: the kinds of scorecard that are reproduced, listed at the end."""
 
-import secrets
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -21,15 +19,7 @@ from projections.answers import (
     rankings,
     receipts,
 )
-from projections.answers.accuracy import accuracy_of
-from projections.answers.blocklist import override_log
-from projections.answers.corrections import correction_list
 from projections.answers.decisions import DecisionAnswer, GivenQuote, decision_answer
-from projections.answers.digests import digest_list
-from projections.answers.endpoints import MAX_PAGE_SIZE, endpoint_answer, endpoint_list
-from projections.answers.state import observatory_state
-from projections.answers.tiers import TierAnswer, all_tiers, services
-from projections.answers.vantages import vantage_list
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.routed import ROUTED
 from projections.folds.verdicts import VERDICTS as LAST_VERDICTS
@@ -37,50 +27,8 @@ from projections.folds.verdicts import subject_key
 from projections.rules.urls import endpoint_id
 from projections.store.view import View
 
-Params = Mapping[str, str]
 Scorecard = Callable[[View, Mapping[str, Any], Checkpoint], Awaitable[str | None]]
 """Gives the exact string that should have been signed, or None if the ledger supports none."""
-
-SINGLE_ENDPOINTS = 3
-SAMPLED_SERVICES = 3
-
-
-@dataclass(frozen=True)
-class Route:
-    """A free route whose answer states its size, time and rules version, in fields or headers.
-
-    `nextCursor` is followed as `cursor`, and each scorecard in an answer is checked by its kind.
-    """
-
-    path: str  # a {name} in it is filled from the params, and the others form the query
-    reproduce: Callable[[View, Params], Awaitable[object]]  # each of its fields must be served
-    # What to ask. It is given the answers of the routes before it, by path.
-    requests: Callable[[Mapping[str, Any]], Iterable[Params]] = lambda _: [{}]
-
-
-def _pages(_: Mapping[str, Any]) -> list[Params]:
-    """The first pages, and some from a place that the server cannot foresee."""
-    return [{"limit": str(MAX_PAGE_SIZE)}, {"limit": "50", "cursor": secrets.token_hex(16)}]
-
-
-def _some_ids(answers: Mapping[str, Any]) -> list[Params]:
-    rows = answers["/api/v1/endpoints"]["endpoints"]
-    chosen = secrets.SystemRandom().sample(rows, min(len(rows), SINGLE_ENDPOINTS))
-    return [{"id": row["id"]} for row in chosen]
-
-
-def _some_urls(answers: Mapping[str, Any]) -> list[Params]:
-    urls = [row["id"] for row in answers["/api/services"] if row["n_probes"]]
-    chosen = secrets.SystemRandom().sample(urls, min(len(urls), SAMPLED_SERVICES))
-    return [{"url": url} for url in chosen]
-
-
-async def _endpoints(view: View, asked: Params) -> object:
-    return await endpoint_list(view, cursor=asked.get("cursor"), limit=int(asked["limit"]))
-
-
-async def _tier(view: View, asked: Params) -> TierAnswer | None:
-    return (await all_tiers(view)).get(asked["url"])
 
 
 async def _decision(view: View, asked: Mapping[str, Any]) -> DecisionAnswer:
@@ -100,10 +48,6 @@ async def _decision_card(view: View, card: Mapping[str, Any], head: Checkpoint) 
 async def _listings_card(view: View, card: Mapping[str, Any], head: Checkpoint) -> str | None:
     found = await lookup.listings_on_path(view, card["url"])
     return lookup.listings_payload(view, card["url"], found, head)
-
-
-async def _rankings(view: View, asked: Params) -> rankings.Rankings:
-    return await rankings.rankings(view, cursor=asked.get("cursor"))
 
 
 async def _liveness_card(view: View, card: Mapping[str, Any], head: Checkpoint) -> str | None:
@@ -152,22 +96,6 @@ async def _verdict_card(view: View, card: Mapping[str, Any], head: Checkpoint) -
     return found.payload(head, issued.at, view.rules.version)
 
 
-# /score may cost money, so its scorecards are checked only where the auditor brings them.
-ROUTES = (
-    Route("/api/v1/accuracy", lambda view, _: accuracy_of(view)),
-    Route("/api/v1/corrections", lambda view, ask: correction_list(view, cursor=ask.get("cursor"))),
-    Route("/api/digests", lambda view, _: digest_list(view)),
-    Route("/api/v1/endpoints", _endpoints, _pages),
-    Route("/api/v1/observatory/state", lambda view, _: observatory_state(view)),
-    Route("/api/services", lambda view, _: services(view)),
-    Route("/api/v1/decision", _decision, _some_urls),
-    Route("/rankings", _rankings),
-    Route("/rankings/paid", _rankings),
-    Route("/api/v1/vantages", lambda view, _: vantage_list(view)),
-    Route("/api/transparency/operator-overrides", lambda view, _: override_log(view)),
-    Route("/api/v1/endpoints/{id}", lambda view, ask: endpoint_answer(view, ask["id"]), _some_ids),
-    Route("/tier/{url}", _tier, _some_urls),
-)
 SCORECARDS: Mapping[str, Scorecard] = {
     quality.SCORECARD_KIND: _quality_card,
     decisions.SCORECARD_KIND: _decision_card,

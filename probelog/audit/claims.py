@@ -1,26 +1,21 @@
 """Statements to reproduce: answers sampled from a service, and signed scorecards."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
-from urllib.parse import quote, urlencode
 
-import httpx
 import msgspec
 
-from anchoring.fetching import Unavailable
 from ledger.checkpoints import Checkpoint
 from ledger.days import from_iso
 from ledger.errors import TooOld, UsageError
 from ledger.key_history import KeyHistory
-from probelog.audit.answers import ROUTES, SCORECARDS, Params, Route, Scorecard
+from probelog.audit.answers import SCORECARDS, Scorecard
 from probelog.audit.checkpoints import read_given_file
 from probelog.audit.entries import LAST_AT
-from probelog.audit.report import Check, Wrong, blaming
-from probelog.audit.sources import Site, is_content
+from probelog.audit.report import Wrong, blaming
 from projections.rules.versions import VERSIONS
 from projections.store.view import View
 
@@ -28,12 +23,6 @@ MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 MAX_SHOWN_CHARS = 120
 _ABSENT = object()
 _Cosignatures = Annotated[list[str], msgspec.Meta(max_length=8)]
-
-MAX_PAGES = 4
-MAX_REQUESTS_PER_ROUTE = 8
-MAX_SAMPLED_BYTES = 64 * 1024 * 1024
-_FIELDS = ("ledgerSize", "asOf", "rulesVersion")
-_HEADERS = ("Probelog-Ledger-Size", "Probelog-As-Of", "Probelog-Rules-Version")
 
 
 class Stamp(NamedTuple):
@@ -64,19 +53,15 @@ def read_stamp(place: str, size: object, as_of: object, rules_version: object) -
 class Answer:
     place: str
     stamp: Stamp
-    route: Route
-    params: Params
-    body: bytes
+    compare: Callable[[View], Awaitable[str | None]]  # says how the ledger's answer differs
+    counts: bool = True  # one that is compared at several stamps counts once
 
     counted_as = "answers"
 
     async def problem(self, view: View, _: Checkpoint) -> str | None:
         if view.rules.version != self.stamp.rules_version:
             return f"the ledger then had rules version {view.rules.version}"
-        ours = msgspec.json.encode(await self.route.reproduce(view, self.params))
-        # A release that still serves earlier rules lacks the fields that came with later ones.
-        earlier = self.stamp.rules_version < max(VERSIONS)
-        return difference(*map(msgspec.json.decode, (self.body, ours)), may_lack=earlier)
+        return await self.compare(view)
 
 
 @dataclass(frozen=True)
@@ -87,7 +72,7 @@ class Card:
     payload: str
     signatures: list[str]
 
-    counted_as = "scorecards"
+    counted_as, counts = "scorecards", True
 
     def verify(self, keys: KeyHistory) -> None:
         with blaming(self.place):
@@ -171,64 +156,3 @@ def difference(stated: Any, ours: Any, where: str = "", *, may_lack: bool = Fals
 
 def _shown(value: object) -> str:
     return "absent" if value is _ABSENT else json.dumps(value)[:MAX_SHOWN_CHARS]
-
-
-class Sampling:
-    """Asks a service's free routes. Its checkpoint is read afterwards, and so covers them."""
-
-    def __init__(self, check: Check) -> None:
-        self.answers: list[Answer] = []
-        self.signed: list[Signed] = []
-        self._check = check
-        self._first_pages: dict[str, Any] = {}
-        self._unserved: dict[str, int] = {}
-
-    async def run(self, site: Site) -> None:
-        for route in ROUTES:
-            with self._check.attempt():
-                for params in self._requests(route):
-                    await self._follow(site, route, params)
-        if self._unserved and self._first_pages:
-            path, status = next(iter(self._unserved.items()))
-            raise Unavailable(f"{path} could not be sampled: HTTP {status}, not an answer.")
-
-    def _requests(self, route: Route) -> Iterable[Params]:
-        try:
-            asked = islice(route.requests(self._first_pages), MAX_REQUESTS_PER_ROUTE)
-            return [msgspec.convert(params, dict[str, str]) for params in asked]
-        except (LookupError, TypeError, ValueError):
-            return []  # the answer that they come from is absent or malformed, and is reported
-
-    async def _follow(self, site: Site, route: Route, params: Params) -> None:
-        for _ in range(MAX_PAGES):
-            document = await self._ask(site, route, params)
-            cursor = document.get("nextCursor") if isinstance(document, dict) else None
-            if not isinstance(cursor, str):
-                return
-            params = {**params, "cursor": cursor[:256]}
-
-    async def _ask(self, site: Site, route: Route, params: Params) -> object:
-        path = route.path.format_map({k: quote(v[:4096], safe="") for k, v in params.items()})
-        query = {k: v for k, v in params.items() if f"{{{k}}}" not in route.path}
-        place = f"{path}?{urlencode(query)}" if query else path
-        room = MAX_SAMPLED_BYTES - sum(len(answer.body) for answer in self.answers)
-        try:
-            reply = await site.ask(path, query, min(room, MAX_DOCUMENT_BYTES))
-        except Unavailable as error:
-            raise Unavailable(f"{place} could not be sampled. {error}") from None
-        if not is_content(reply):
-            if reply.status == httpx.codes.NOT_FOUND and self._first_pages:
-                self._check.note(f"{place} is not served there.")
-            else:
-                self._unserved[place] = reply.status
-            return None
-        try:
-            document = msgspec.json.decode(reply.body)
-        except (ValueError, RecursionError):
-            raise Wrong(f"{place} did not answer with JSON.", file=place) from None
-        self._first_pages.setdefault(route.path, document)
-        in_fields = isinstance(document, dict) and _FIELDS[0] in document
-        stated = map(document.get, _FIELDS) if in_fields else map(reply.headers.get, _HEADERS)
-        self.answers.append(Answer(place, read_stamp(place, *stated), route, params, reply.body))
-        self.signed += signed_in(document, place)
-        return document

@@ -283,7 +283,7 @@ class Replaying:
         if problem:
             reason = f"{claim.place} does not follow from the first {claim.stamp.size:,} entries: "
             raise Wrong(f"{reason}{problem}.", file=claim.place)
-        self._check.count(claim.counted_as)
+        self._check.count(claim.counted_as, claim.counts)
 
     def _note_if_stale(self, claim: Answer | Card, left_out: Entry) -> None:
         """True of the entries that it states, but those were not all that there were."""

@@ -1,5 +1,6 @@
 """What an audit found. Passed, failed and not checked are kept apart, each with its counts."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -14,6 +15,8 @@ from ledger.text import clean
 
 MAX_SENTENCE_CHARS = 600
 MAX_NOTES = 20
+MAX_SELLERS_SHOWN = 10
+MAX_RETRACTIONS_SHOWN = 3
 
 TITLES = {
     "signature": "Checkpoint signature",
@@ -92,6 +95,91 @@ class Check(Struct, kw_only=True):
             self.notes.append(sentence)
 
 
+class Rate(Struct, rename="camel"):
+    count: int
+    of: int
+    rate: float | None
+    market_rate: float | None  # the same, over all sellers
+
+    @property
+    def text(self) -> str:
+        shares = f"{self.rate or 0:.1%}; the market {self.market_rate or 0:.1%}"
+        return f"{self.count:,} of {self.of:,} ({shares})"
+
+
+class Retraction(Struct):
+    """What one correction took out of one seller's evidence."""
+
+    correction: str
+    reason: str
+    probes: int = 0
+    purchases: int = 0
+    evaluations: int = 0
+
+    @property
+    def text(self) -> str:
+        taken = f"purchases {self.purchases}, evaluations {self.evaluations}, probes {self.probes}"
+        reason = json.dumps(clean(self.reason, MAX_SENTENCE_CHARS), ensure_ascii=False)
+        return f"correction {clean(self.correction, 20)} retracted {taken}, for the reason {reason}"
+
+
+class SellerConduct(Struct, kw_only=True, rename="camel"):
+    host: str
+    purchases: int
+    retracted: Rate
+    retracted_failures: Rate
+    retractions: list[Retraction]
+    off_schedule: Rate
+    by_hand: int  # among those off the schedule
+    no_trace: Rate
+    our_faults: Rate
+    causes: dict[str, int]  # of our faults
+
+    @property
+    def rates(self) -> dict[str, Rate]:
+        causes = ", ".join(f"{cause} {n:,}" for cause, n in self.causes.items())
+        return {
+            "purchases retracted": self.retracted,
+            "failures retracted": self.retracted_failures,
+            f"purchases off the schedule (by hand {self.by_hand:,})": self.off_schedule,
+            "failures with no trace on chain": self.no_trace,
+            f"faults taken as ours ({causes})": self.our_faults,
+        }
+
+    @property
+    def excess(self) -> float:
+        """How many more cases it has than the market's rates would give it."""
+        return sum(max(0, r.count - r.of * (r.market_rate or 0)) for r in self.rates.values())
+
+    @property
+    def lines(self) -> list[str]:
+        lines = [f"{name}: {rate.text}" for name, rate in self.rates.items() if rate.count]
+        lines += [one.text for one in self.retractions[-MAX_RETRACTIONS_SHOWN:]]
+        if (earlier := len(self.retractions) - MAX_RETRACTIONS_SHOWN) > 0:
+            lines.append(f"earlier corrections, which --json lists: {earlier:,}")
+        return lines
+
+
+class Conduct(Struct):
+    """What no audit can disprove, so it changes no exit code. `conduct.py` works it out."""
+
+    purchases: int
+    sellers: list[SellerConduct]
+
+    @property
+    def lines(self) -> list[str]:
+        shown = [seller for seller in self.sellers if seller.lines]
+        lines = [
+            f"Conduct, which no audit can disprove: purchases {self.purchases:,}, sellers "
+            f"{len(self.sellers):,}, with something to show {len(shown):,}"
+        ]
+        for seller in shown[:MAX_SELLERS_SHOWN]:
+            lines += [f"   {clean(seller.host, 253)}", *(f"      {one}" for one in seller.lines)]
+        if shown[MAX_SELLERS_SHOWN:]:
+            lines.append("   These are the furthest above the market. --json lists all.")
+        return lines
+
+
 class Report(Struct, kw_only=True, rename="camel"):
     checks: list[Check]
     ok: bool = False
@@ -103,6 +191,7 @@ class Report(Struct, kw_only=True, rename="camel"):
     checkpoint: str | None = None  # as signed: what to keep for `--since`
     simulated: bool | None = None
     counts: dict[str, int] = {}  # of checks, by status
+    conduct: Conduct | None = None  # none without a whole replay
 
     def __getitem__(self, name: str) -> Check:
         return next(check for check in self.checks if check.name == name)
@@ -122,6 +211,7 @@ class Report(Struct, kw_only=True, rename="camel"):
             title = TITLES[check.name] + (f": {counts}" if counts else "")
             lines.append(f"{check.number}. {check.status.replace('_', ' '):<12}{title}")
             lines += [" " * 15 + line for line in (check.reason, *check.notes) if line]
+        lines += self.conduct.lines if self.conduct and self.conduct.sellers else ()
         verdict = {0: "Nothing failed", 1: "The evidence is WRONG", 3: "The audit is incomplete"}
         tally = ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in self.counts.items())
         lines.append(f"{verdict[self.exit_code]}: {tally}.")

@@ -16,8 +16,7 @@ from anchoring.exporting import BLOBS
 from anchoring.fetching import Unavailable, is_url
 from anchoring.headers import Header, Headers, open_headers, work_floor
 from ledger.checkpoints import Checkpoint
-from ledger.entries import decode_entry
-from ledger.errors import InvalidEvent, UsageError
+from ledger.errors import UsageError
 from ledger.key_history import KeyHistory
 from ledger.masking import hide
 from ledger.notes import Verifier
@@ -30,10 +29,11 @@ from probelog.audit.checkpoints import (
     given_key,
     read_head,
 )
-from probelog.audit.claims import Answer, Card, Sampling, read_scorecards
+from probelog.audit.claims import Answer, Card, read_scorecards
+from probelog.audit.conduct import ConductWatch
 from probelog.audit.derived import watching
 from probelog.audit.digests import check_digests
-from probelog.audit.entries import Page, checked_pages
+from probelog.audit.entries import checked_pages
 from probelog.audit.memory import Memory, Verified, open_state
 from probelog.audit.payments import PaymentAudit
 from probelog.audit.replaying import Replaying, Watching
@@ -42,14 +42,9 @@ from probelog.audit.seals import Day, Sealing, Seals, check_blocks
 from probelog.audit.sources import Site, Source, open_source
 from probelog.audit.store import Store
 from probelog.audit.witnesses import Witnesses
-from probers.chain.errors import ChainUnreadable
-from probers.chain.reader import open_chain
-from probers.chain.settings import ChainSettings
 from probers.outbound.transport import operator_client
 
-HEADERS = {"User-Agent": "Probelog (audit)"}
 HEADER_TIMEOUT_S = 30
-_PAYMENT_FAMILIES = ("payment.", "wallet.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +85,7 @@ async def open_auditor(
         transport = options.transport
         if not is_url(str(place)) and not is_url(options.bitcoin or ""):
             transport = httpx.AsyncBaseTransport()  # nothing is fetched, and TLS is slow to set up
-        client = await stack.enter_async_context(operator_client(transport, headers=HEADERS))
+        client = await stack.enter_async_context(operator_client(transport))
         source = place if isinstance(place, Source) else open_source(str(place), client)
         if options.state:
             memory = await stack.enter_async_context(open_state(options.state))
@@ -185,7 +180,8 @@ class _Audit:
         self._stores: dict[str, Store] = {}  # by check
         # The first checks the log. A second begins anew, for statements that the first has passed.
         self._replays: list[Replaying] = []
-        self._payments: _Payments | None = None
+        self._payments: PaymentAudit | None = None
+        self._conduct: ConductWatch | None = None
         self._first_size = self._memory.size
 
     async def run(self) -> None:
@@ -228,9 +224,13 @@ class _Audit:
                 if not self._replays[0].halted:
                     view, store = await self._replays[0].view(), self._stores["replay"]
                     await check_digests(self._source, view, keys, report["replay"], store)
+        if self._conduct and not self._replays[0].halted:
+            report.conduct = await self._conduct.report(await self._replays[0].view())
         if self._payments and report["payments"].clear:  # 7
             with report["payments"].attempt():
-                await self._payments.verify(self._options)
+                await self._payments.verify(
+                    self._options.rpc, self._options.transport, self._source
+                )
         if (witnesses := self._options.witnesses) and report["witnesses"].clear:  # 8
             with report["witnesses"].attempt():
                 await witnesses.finish(
@@ -249,7 +249,9 @@ class _Audit:
         if not await self._locate():
             return None
         if self.report["payments"].requested:
-            self._payments = _Payments(*await self._open_store("payments"), self.report["payments"])
+            self._payments = PaymentAudit(
+                *await self._open_store("payments"), self.report["payments"]
+            )
         if self._options.replay:
             _, size = await self._open_store("replay")
             # A service's answers may lag a little, so they are best taken before its checkpoint.
@@ -265,7 +267,8 @@ class _Audit:
 
     async def _begin_replay(self, origin: str) -> None:
         store, check = self._stores["replay"], self.report["replay"]
-        rules = watching(origin, store, check)
+        rules, self._conduct = watching(origin, store, check), ConductWatch(store)
+        rules = rules._replace(watches=(*rules.watches, self._conduct))
         self._replays.append(await Replaying.resume(store, self._source, rules, check))
 
     async def _locate(self) -> bool:
@@ -288,12 +291,15 @@ class _Audit:
 
     async def _take_samples(self) -> None:
         check, [replaying] = self.report["replay"], self._replays
-        sampling = Sampling(check)
-        if isinstance(self._source, Site) and self._sample:
-            with check.attempt():
-                await sampling.run(self._source)
-        claims: list[Answer | Card] = [*sampling.answers]
-        for signed in (*self._auditor.signed, *sampling.signed):
+        claims: list[Answer | Card] = []
+        cards = self._auditor.signed
+        if isinstance(self._source, Site) and self._sample and not replaying.halted:
+            from probelog.audit.sampling import Sampling  # it loads the API, which is slow
+
+            sampling = Sampling(self._source, self._options.transport, check)
+            await sampling.run(await replaying.view())
+            claims, cards = [*sampling.answers], [*cards, *sampling.signed]
+        for signed in cards:
             with check.attempt():
                 claims.append(signed.card())
         if not claims and check.clear and not self._following:
@@ -357,7 +363,7 @@ class _Audit:
             known, log = memory.size, replace(deepcopy(old), checkpoint=signed.note)
         if self._options.replay and not self._replays:
             await self._begin_replay(head.origin)
-        readers: list[Replaying | _Payments] = [
+        readers: list[Replaying | PaymentAudit] = [
             *self._replays,
             *([self._payments] if self._payments else ()),
         ]
@@ -448,36 +454,3 @@ class _Audit:
         if self.report["payments"].clear:
             done.append(self._stores["payments"])
         self._memory.save(done)
-
-
-@dataclass
-class _LastEntry:
-    at: int = 0
-
-
-class _Payments:
-    def __init__(self, store: Store, size: int, check: Check) -> None:
-        self.size, self._check = size, check
-        self._audit, self._last = PaymentAudit(), store.kept("last", _LastEntry)
-
-    async def feed(self, page: Page, origin: str) -> None:
-        first, self.size, self._last.at = self.size, page.end, page.envelopes[-1].at
-        if not self._check.clear:
-            return
-        with self._check.attempt():
-            for envelope, name, raw in zip(page.envelopes, page.names, page.raw, strict=True):
-                if name.startswith(_PAYMENT_FAMILIES) and envelope.seq >= first:
-                    try:
-                        self._audit.feed(decode_entry(raw))
-                    except InvalidEvent as error:
-                        raise Wrong(str(error), seq=envelope.seq) from None
-
-    async def verify(self, options: Options) -> None:
-        try:
-            async with open_chain(ChainSettings(rpc_url=options.rpc), options.transport) as chain:
-                counts = await self._audit.verify(chain, self._last.at)
-        except ChainUnreadable as error:
-            raise Unavailable(str(error)) from None
-        self._check.counts.update(counts._asdict())
-        for line in self._audit.notes:
-            self._check.note(line)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -95,30 +95,45 @@ class Site(Source):
             raise Unavailable(f"{path} could not be fetched: HTTP {reply.status}, not the file.")
         return reply.body
 
-    async def ask(self, route: str, query: Mapping[str, str], max_bytes: int) -> Reply:
+    async def ask(
+        self, client: httpx.AsyncClient, route: str, posted: object, max_bytes: int
+    ) -> Reply:
+        """One of the service's own routes, through another client than the log is read with."""
         url = self._log_url.removesuffix("/log") + route
-        return await self._get(str(httpx.URL(url, params=dict(query))), max_bytes)
+        return await _request(client, url, max_bytes, posted)
 
     async def _get(self, url: str, max_bytes: int) -> Reply:
-        for wait_s in RETRY_AFTER_S:
-            try:
-                return await self._get_in_turn(url, max_bytes)
-            except Unreachable:
-                await asyncio.sleep(wait_s)
-        return await self._get_in_turn(url, max_bytes)
+        reply = await _request(self._client, url, max_bytes)
+        if httpx.codes.is_server_error(reply.status):
+            raise Unreachable(f"The server answered HTTP {reply.status}.")
+        return reply
 
-    async def _get_in_turn(self, url: str, max_bytes: int) -> Reply:
-        for _ in range(MAX_RATE_WAITS):
-            reply = await fetch(self._client, "GET", url, max_bytes, TIMEOUT_S)
-            if httpx.codes.is_server_error(reply.status):
-                raise Unreachable(f"The server answered HTTP {reply.status}.")
-            if reply.status != httpx.codes.TOO_MANY_REQUESTS:
+
+async def _request(
+    client: httpx.AsyncClient, url: str, max_bytes: int, posted: object = None
+) -> Reply:
+    for wait_s in RETRY_AFTER_S:
+        with suppress(Unreachable):
+            reply = await _request_in_turn(client, url, max_bytes, posted)
+            if not httpx.codes.is_server_error(reply.status):
                 return reply
-            asked = reply.headers.get("retry-after", "")[:9]
-            if (wait_s := int(asked) if asked.isdecimal() else 5) > MAX_RATE_WAIT_S:
-                break
-            await asyncio.sleep(wait_s)
-        raise Unavailable("The server keeps limiting our requests (HTTP 429). Try again later.")
+        await asyncio.sleep(wait_s)
+    return await _request_in_turn(client, url, max_bytes, posted)
+
+
+async def _request_in_turn(
+    client: httpx.AsyncClient, url: str, max_bytes: int, posted: object
+) -> Reply:
+    method = "GET" if posted is None else "POST"
+    for _ in range(MAX_RATE_WAITS):
+        reply = await fetch(client, method, url, max_bytes, TIMEOUT_S, json=posted)
+        if reply.status != httpx.codes.TOO_MANY_REQUESTS:
+            return reply
+        asked = reply.headers.get("retry-after", "")[:9]
+        if (wait_s := int(asked) if asked.isdecimal() else 5) > MAX_RATE_WAIT_S:
+            break
+        await asyncio.sleep(wait_s)
+    raise Unavailable("The server keeps limiting our requests (HTTP 429). Try again later.")
 
 
 def is_content(reply: Reply) -> bool:

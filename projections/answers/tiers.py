@@ -1,11 +1,13 @@
 """Tiers, and the list of what we buy from, in the shapes that Assay's clients read."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from ledger.events.probes import L0Verdict
 from projections.answers.endpoints import name_of
+from projections.answers.lookup import match_url
 from projections.answers.stamp import Part, Stamped, stamp
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.exclusions import EXCLUSIONS
@@ -57,6 +59,19 @@ async def all_tiers(view: View) -> dict[str, TierAnswer]:
         )
         for url, tier, verdict, reason, n in rows
     }
+
+
+async def tier_among(tiers: Mapping[str, TierAnswer], view: View, url: str) -> TierAnswer | None:
+    """The one of `all_tiers` that a typed URL means. Raises BadUrl.
+
+    An ambiguous URL gets only `avoid`, since guards let an unknown endpoint through.
+    """
+    if answer := tiers.get(url):
+        return answer
+    key, candidates = await match_url(view, url)
+    endpoint = await view.get(ENDPOINTS, key) if key else None
+    meant = [endpoint.url] if endpoint else [c.url for c in candidates if c.tier == "avoid"]
+    return tiers.get(meant[0]) if meant else None
 
 
 async def services(view: View) -> list[Service]:

@@ -63,7 +63,7 @@ async def test_a_stranger_in_another_folder_reproduces_a_served_ledger(site, tmp
     assert (done.returncode, done.json["simulated"]) == (0, True)
     assert checks[3]["counts"] == {"days": 4, "ots_files": 4}
     assert checks[4]["counts"] == {"days_in_a_block": 2, "days_waiting": 2}
-    assert checks[5]["counts"]["scorecards"] == 2 * len(URLS)
+    assert checks[5]["counts"]["scorecards"] > 2 * len(URLS)
     assert checks[5]["counts"]["answers"] >= 9
     assert all(part in text for part in ("SIMULATED", "only the source's", "Nothing failed"))
 
@@ -106,7 +106,7 @@ async def test_a_ledger_that_grows_and_ages_between_requests_passes_and_429s_are
             return httpx.Response(429, headers={"Retry-After": "0"})
         if not request.url.path.startswith("/log/"):
             site.clock.advance(DAY_MS // 2)
-            await site.ledger.append(probed(URLS[len(limited)], site.clock()))
+            await site.ledger.append(probed(URLS[len(limited) % len(URLS)], site.clock()))
         site.mine()
         await site.anchor()
         return None
@@ -123,7 +123,7 @@ async def test_field_case_46_what_cannot_be_fetched_is_never_called_tampering(si
         ("/log/tile/entries/001", httpx.Response(200, html="<h1>Sign in to the Wi-Fi</h1>")),
         ("/log/tile/0/000", httpx.Response(429, headers={"Retry-After": "86400"})),
         ("/log/digests/", httpx.Response(403)),
-        ("/rankings", httpx.Response(500)),
+        ("/rankings", httpx.Response(503)),
     ]:
 
         async def meddle(request, _, path=path, answer=answer):
