@@ -100,8 +100,7 @@ async def test_it_is_stopped_at_a_gold_seller_whose_payee_was_swapped(buy, scene
 
 
 async def test_it_is_stopped_at_a_cheat_whose_challenge_names_a_gold_seller(buy, scene):
-    copied = scene.shops["gold"].paywall.challenge | {"resource": {"url": scene.urls["gold"]}}
-    scene.shops["cheat"].paywall.challenge = copied
+    scene.shops["cheat"].paywall.challenge["resource"] = {"url": scene.urls["gold"]}
     assert await buy("cheat") == (("warn", "no_recent_delivery"), 0)
 
 
@@ -149,6 +148,15 @@ async def test_a_denial_gives_reasons_in_words_and_a_better_service(scene):
             await AsyncSpendGuard(oracle).steer(scene.urls["avoid"], offers_of(scene, "avoid"))
     assert wording.DECISION["paid_undelivered"].meaning in str(denied.value)
     assert denied.value.alternative in (scene.urls["gold"], scene.urls["gold_v1"])
+
+
+async def test_a_policy_can_try_a_new_endpoint_of_a_seller_that_delivers(scene):
+    scene.shops["young"].paywall.pay_to(offers_of(scene)[0]["payTo"])
+    policy = Policy(accept_warn={"seller_delivers": 0.001})
+    async with async_paying_client(scene.economy.wallet_key, scene.url, scene.key, policy) as web:
+        assert (await web.get(scene.urls["young"])).json() == GOODS
+        with pytest.raises(PaymentDenied, match="no_recent_delivery"):
+            await web.get(scene.urls["cheat"])
 
 
 async def test_a_first_payment_costs_one_request_without_the_query_and_a_repeat_none(scene):
