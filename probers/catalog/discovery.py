@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 from probers.checking.documents import dig, path_steps
 
 DOCUMENT_PATHS = ("/openapi.json", "/.well-known/openapi.json", "/.well-known/x402")
-MAX_SCHEMA_NODES = 500
+MAX_SCHEMA_CHARS = 32_000
 MAX_SCHEMA_DEPTH = 12
 _PLACES = {"query": "queryParams", "path": "pathParams", "header": "headers"}
 
@@ -87,15 +87,14 @@ def _example(part: Any) -> Any:
 
 def _inlined(document: Any, part: Any) -> Any:
     """With references into the document replaced, up to a size. Others are never fetched."""
-    room = MAX_SCHEMA_NODES
+    room = MAX_SCHEMA_CHARS
 
     def inline(node: Any, depth: int) -> Any:
         nonlocal room
+        if room < 0 or depth > MAX_SCHEMA_DEPTH or (room := room - _chars(node)) < 0:
+            return {"$ref": "#"}  # for which nothing is guessed
         if not isinstance(node, dict | list):
             return node
-        if depth > MAX_SCHEMA_DEPTH or len(node) > room:
-            return {"$ref": "#"}  # for which nothing is guessed
-        room -= len(node)
         if isinstance(node, list):
             return [inline(one, depth + 1) for one in node]
         if isinstance(reference := node.get("$ref"), str) and reference.startswith("#/"):
@@ -103,3 +102,10 @@ def _inlined(document: Any, part: Any) -> Any:
         return {key: inline(value, depth + 1) for key, value in node.items()}
 
     return inline(part, 0)
+
+
+def _chars(node: Any) -> int:
+    """Roughly what a node takes as JSON, without its children."""
+    if isinstance(node, dict):
+        return sum(len(key) + 10 for key in node)
+    return 10 * len(node) if isinstance(node, list) else len(str(node))

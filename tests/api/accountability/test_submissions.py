@@ -8,6 +8,7 @@ from aiohttp import web
 from api.accountability import submissions
 from ledger.days import DAY_MS
 from probelog.jobs.submissions import sync_submitted
+from probers.catalog.discovery import drafts_in
 from projections.rules.urls import endpoint_id
 from sandbox.behaviours import paywall, requires
 from sandbox.terms import Terms
@@ -130,3 +131,11 @@ async def test_the_form_is_safe_to_repeat(site):
     assert "Listed." in (await submit(site.client, "/submit", url=A)).text
     assert await sync_submitted(site.deployment) == 0
     assert f"/observatory/e/{endpoint_id(A)}" in (await visit(site.client, status)).links
+
+
+def test_references_cannot_inflate_a_document():
+    operation = {"x-payment-info": {}, "parameters": [{"$ref": "#/long"}] * 200}
+    long = {"in": "query", "name": "q", "example": "x" * 20_000}
+    long["schema"] = {"enum": [{"$ref": "#/long/example"}] * 200}
+    [draft] = drafts_in({"paths": {"/a": {"get": operation}}, "long": long}, SHOP)
+    assert len(str(draft)) < 100_000

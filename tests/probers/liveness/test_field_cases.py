@@ -196,3 +196,15 @@ async def test_a_post_route_is_not_failed_for_the_get_that_a_redirect_made(tmp_p
     async with watching(tmp_path, clock, moved, seller("https://a.test/new", post_only)) as w:
         [probe] = (await job.probe_urls(w.deployment, [moved.url])).results
     assert (probe.l0.reason, probe.l0.fault, probe.l0.status) == ("method_unknown", "prober", 404)
+
+
+async def test_a_404_for_a_value_that_we_made_up_fails_nobody(tmp_path, clock):
+    async def looks_up_first(request):
+        return web.Response(status=404 if "city" in request.query else 400)
+
+    picky = seller("https://a.test/weather", looks_up_first)
+    picky.listing["extensions"]["bazaar"]["info"]["input"]["query"] = {"city": "string"}
+    async with watching(tmp_path, clock, picky) as w:
+        [probe] = (await job.probe_urls(w.deployment, [picky.url])).results
+        assert any(sent.url.endswith("city=London") for sent in w.web.log)
+    assert (probe.l0.verdict, probe.l0.reason) == ("unverified", "input_needed")
