@@ -9,8 +9,6 @@ from msgspec import Raw, Struct
 
 from ledger.blobs import Blob
 from ledger.days import to_iso
-from ledger.storage.keyring import Signature as Signature
-from ledger.storage.keyring import signature_of as signature_of
 from projections.store.view import View
 
 BRIEFLY = CacheControlHeader(public=True, max_age=10)

@@ -4,9 +4,9 @@ from msgspec import Struct, field, to_builtins
 from msgspec.structs import asdict
 
 from api.context import Context
-from api.rendering import Signature, signature_of
 from ledger.checkpoints import Checkpoint
 from ledger.events.core import RulesAdopted
+from ledger.storage.keyring import Signature, signature_of
 from ledger.storage.notary import Notary
 from projections.answers.counterparties import Payee, Personal, Trust
 from projections.answers.decisions import DecisionAnswer, decision_payload

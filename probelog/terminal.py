@@ -17,6 +17,12 @@ MAX_REASON_CHARS = 500
 
 Data = Annotated[Path, Parameter(env_var="PROBELOG_DATA", help="The data folder.")]
 Json = Annotated[bool, Parameter(negative=(), help="Print one JSON document.")]
+Copy = Annotated[
+    str | None, Parameter(help="A mirror or an export to verify and read, in place of --data.")
+]
+CopyKey = Annotated[
+    str | None, Parameter(help="The verifier key that must have signed --log, or a file with it.")
+]
 Flag = Annotated[bool, Parameter(negative=())]
 
 

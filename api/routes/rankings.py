@@ -5,7 +5,8 @@ from msgspec.structs import asdict
 
 from api.context import Context, Injected
 from api.parameters import Cursor, Limit, Text
-from api.rendering import BRIEFLY, signature_of
+from api.rendering import BRIEFLY
+from ledger.storage.keyring import signature_of
 from projections.answers.endpoints import MAX_PAGE_SIZE
 from projections.answers.rankings import Ranking, Rankings, rankings, scorecard_payload
 from projections.answers.stamp import Stamped, stamp

@@ -15,7 +15,7 @@ from api.accounts.lists import list_entries
 from api.context import Context, Injected
 from api.errors import ApiError, invalid_request, not_found
 from api.parameters import wallet_address
-from api.rendering import AN_HOUR, signature_of
+from api.rendering import AN_HOUR
 from api.routing.choosing import Wanted, choose
 from api.routing.payments import (
     OpenChain,
@@ -30,6 +30,7 @@ from api.routing.payments import (
 )
 from api.scorecards import signed_decision
 from ledger.days import SECOND_MS, from_iso, to_iso
+from ledger.storage.keyring import signature_of
 from ledger.text import clean
 from probers.buying.settings import USDC_DECIMALS, in_usdc
 from probers.chain.shapes import Word

@@ -1,19 +1,28 @@
 """For check 6: each day's signed digest says what the replay says of that day."""
 
+import json
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from anchoring.fetching import Unavailable
 from ledger import tree
 from ledger.errors import BadNote, BadProof
 from ledger.events.base import Day
 from ledger.key_history import KeyHistory
-from probelog.audit.claims import difference
+from probelog.audit.claims import Signed, difference
 from probelog.audit.report import Check, Wrong
 from probelog.audit.sources import Source
 from probelog.audit.store import Store
-from projections.answers.digests import LATEST_PATH, day_before, digest_of, digest_path
+from projections.answers.digests import (
+    LATEST_PATH,
+    SCORECARD_KIND,
+    day_before,
+    digest_of,
+    digest_path,
+)
 from projections.folds.digests import DIGESTS, SealedDay
 from projections.store.view import View
 
@@ -80,6 +89,22 @@ async def check_digests(
             await _reproduce(signed_digest(content, path, keys), path, sealed, view)
             check.count("digests")
         checked.up_to = day
+
+
+def is_digest(saved: Signed) -> bool:
+    return saved.fields.get("kind") == SCORECARD_KIND
+
+
+async def check_saved_digests(
+    saved: Iterable[Signed], view: View, keys: KeyHistory, check: Check
+) -> None:
+    """Those that a follower kept, who may have been shown others than the auditor is."""
+    for one in saved:
+        digest = signed_digest(json.dumps(one.fields).encode(), one.place, keys)
+        if not (sealed := await view.get(DIGESTS, digest.day)):
+            raise Unavailable(f"{one.place} is of a day that this copy of the log does not seal.")
+        await _reproduce(digest, one.place, sealed, view)
+        check.count("scorecards")
 
 
 async def _reproduce(digest: Digest, path: str, sealed: SealedDay, view: View) -> None:

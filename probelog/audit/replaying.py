@@ -44,7 +44,7 @@ STALE_AFTER_MS = HOUR_MS
 _CLAIMS = (Answer.counted_as, Card.counted_as)
 
 # What our own code raises on values that no honest log or answer holds.
-_UNFIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, BadUrl)
+UNFIT = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, BadUrl)
 
 
 class Before(Protocol):
@@ -253,7 +253,7 @@ class Replaying:
         for watch in watches:
             try:
                 problem = await watch.see(entry, raw, self)
-            except _UNFIT as error:
+            except UNFIT as error:
                 problem = f"It holds a value that cannot be used: {error}."
             if problem:
                 reason = f"Entry {entry.seq} ({event.type_name()}) does not follow. {problem}"
@@ -272,7 +272,7 @@ class Replaying:
     async def _compare(self, claim: Answer | Card, view: View, head: Checkpoint) -> None:
         try:
             problem = await claim.problem(view, head)
-        except _UNFIT as error:
+        except UNFIT as error:
             problem = f"it holds a value that cannot be used ({error!r})"
         if isinstance(claim, Card):
             self._cards.append((claim, problem))
@@ -298,5 +298,5 @@ class Replaying:
     def _translating(self, near_seq: int) -> Iterator[None]:
         try:
             yield
-        except (StorageError, sqlite3.Error, *_UNFIT) as error:
+        except (StorageError, sqlite3.Error, *UNFIT) as error:
             raise Unavailable(f"The replay stopped near entry {near_seq}: {error}") from error

@@ -32,7 +32,7 @@ from probelog.audit.checkpoints import (
 from probelog.audit.claims import Answer, Card, read_scorecards
 from probelog.audit.conduct import ConductWatch
 from probelog.audit.derived import watching
-from probelog.audit.digests import check_digests
+from probelog.audit.digests import check_digests, check_saved_digests, is_digest
 from probelog.audit.entries import checked_pages
 from probelog.audit.memory import Memory, Verified, open_state
 from probelog.audit.payments import PaymentAudit
@@ -109,7 +109,9 @@ class Auditor:
                 "leave it out: rotations are followed. For another log, give another folder."
             )
         self.kept = KeptCheckpoint(options.since) if options.since else None
-        self.signed = [card for path in options.scorecards for card in read_scorecards(path)]
+        saved = [card for path in options.scorecards for card in read_scorecards(path)]
+        self.signed = [card for card in saved if not is_digest(card)]
+        self.digests = list(filter(is_digest, saved))
         self.headers = None
         if options.bitcoin is not None:
             self.headers = open_headers(options.bitcoin, client, HEADER_TIMEOUT_S)
@@ -224,6 +226,7 @@ class _Audit:
                 if not self._replays[0].halted:
                     view, store = await self._replays[0].view(), self._stores["replay"]
                     await check_digests(self._source, view, keys, report["replay"], store)
+                    await check_saved_digests(self._auditor.digests, view, keys, report["replay"])
         if self._conduct and not self._replays[0].halted:
             report.conduct = await self._conduct.report(await self._replays[0].view())
         if self._payments and report["payments"].clear:  # 7

@@ -142,12 +142,14 @@ def is_content(reply: Reply) -> bool:
 
 
 def open_source(place: str, client: httpx.AsyncClient) -> Source:
-    if is_url(place):
-        return Site(place, client)
+    return Site(place, client) if is_url(place) else open_folder(place)
+
+
+def open_folder(place: str) -> Folder:
     for folder in (Path(place), Path(place, "log")):
         if (folder / CHECKPOINT).is_file():
             return Folder(folder)
     raise UsageError(
         f"{place} is neither a folder with a checkpoint in it nor an http(s):// URL. "
-        "Give a service's address, or a folder that `probelog export` wrote."
+        "Give a service's address, or a folder that `probelog export` or `mirror` wrote."
     )

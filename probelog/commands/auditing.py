@@ -6,10 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ledger.checkpoints import InclusionProof
-from ledger.entries import MAX_ENTRY_BYTES
 from ledger.errors import UsageError
-from probelog.audit.checkpoints import given_key, read_given_file, read_saved_text
 from probelog.audit.mirroring import mirror_log
 from probelog.audit.monitor import EXIT_CODES, news
 from probelog.audit.run import Options, audit_log, open_auditor
@@ -131,27 +128,3 @@ async def mirror(
         done = await mirror_log(source, folder, key, progress)
     report(done, done.text, json=json)
     return EXIT_CODES[done.status]
-
-
-def verify(entry: Path, proof: Path, *, key: str, json: Json = False) -> None:
-    """Check that one saved entry is in a log. It needs no data folder and no network.
-
-    Parameters
-    ----------
-    entry
-        A file with exactly the bytes of /api/v1/events/SEQ.
-    proof
-        A file from /api/v1/events/SEQ/proof.
-    key
-        The log's verifier key, or a file that holds it.
-    """
-    verifier = given_key(key)
-    raw = read_given_file(entry, 2 * MAX_ENTRY_BYTES).rstrip()  # an editor adds a line end
-    inclusion = InclusionProof.parse(read_saved_text(proof))
-    head = inclusion.verify(raw, verifier)
-    report(
-        {"seq": inclusion.index, "origin": head.origin, "size": head.size, "root": head.root.hex()},
-        f"Entry {inclusion.index} is among the first {head.size:,} entries of {head.origin}.\n"
-        f"Their signed root is {head.root.hex()}.",
-        json=json,
-    )

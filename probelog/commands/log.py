@@ -13,11 +13,12 @@ from ledger.events import EVENT_TYPES
 from ledger.storage.log import END
 from ledger.text import printable
 from probelog.deployment import open_deployment
+from probelog.evidence.reading import open_pages
 from probelog.jobs.anchor import anchor_days
 from probelog.jobs.copies import export_to
 from probelog.jobs.witness import witness_checkpoint
 from probelog.settings import BACKUPS_FOLDER
-from probelog.terminal import DEFAULT_DATA, Data, Json, progress_bar, report
+from probelog.terminal import DEFAULT_DATA, Copy, CopyKey, Data, Json, progress_bar, report
 from projections.answers.rules import RulesAnswer, rules_answer
 
 MAX_PRINTED_DIFFERENCES = 50
@@ -28,6 +29,8 @@ async def events(
     types: Annotated[tuple[str, ...], Parameter(name="--type", negative=())] = (),
     start: Annotated[int, Parameter(name="--from", validator=validators.Number(gte=0))] = 0,
     data: Data = DEFAULT_DATA,
+    log: Copy = None,
+    key: CopyKey = None,
     json: Json = False,
 ) -> None:
     """Print raw entries, one a line, exactly as they are hashed.
@@ -44,9 +47,8 @@ async def events(
     for name in set(types) - EVENT_TYPES.keys():
         near = difflib.get_close_matches(name, EVENT_TYPES) or sorted(EVENT_TYPES)
         raise UsageError(f"There is no event type {name!r}. Try {', '.join(near)}.")
-    async with open_deployment(data) as deployment:
-        ledger = deployment.ledger
-        async for page in ledger.pages(min(start, END), await ledger.size(), types=types):
+    async with open_pages(data, log, key) as pages:
+        async for page in pages(min(start, END), types=types):
             lines = b"\n".join(page) + b"\n"
             on_screen = sys.stdout.isatty()
             sys.stdout.buffer.write(printable(lines.decode()).encode() if on_screen else lines)

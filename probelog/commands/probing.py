@@ -1,10 +1,9 @@
-"""Commands that list, probe, show and exclude endpoints."""
+"""Commands that list, probe and exclude endpoints."""
 
 from cyclopts import App
-from msgspec.structs import asdict
 
 from api.pages import wording
-from ledger.errors import ProbelogError, UsageError
+from ledger.errors import UsageError
 from ledger.events.catalog import CatalogSynced
 from ledger.events.core import HostExcluded, HostIncluded
 from ledger.events.probes import EndpointProbed
@@ -13,19 +12,13 @@ from probelog.deployment import open_deployment
 from probelog.jobs.catalog import configured_sources, sync_sources
 from probelog.jobs.probe import Summary, probe_all, probe_due, probe_urls
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, progress_bar, report, short_reason
-from projections.answers.decisions import DecisionAnswer, GivenQuote, decision_for
-from projections.answers.endpoints import EndpointAnswer, endpoint_answer
-from projections.answers.lookup import find_endpoint
-from projections.answers.quality import QualityAnswer, quality_of
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.exclusions import EXCLUSIONS
-from projections.rules.terms import MIN_DAYS, MIN_PURCHASES
-from projections.rules.urls import BadUrl, endpoint_id, host_of, normalise_url
+from projections.rules.urls import BadUrl, host_of, normalise_url
 
 catalog = App(name="catalog", help="Read discovery listings.")
 
 _COUNTS = ("seen", "listed", "changed", "relisted", "missed", "delisted", "skipped")
-ID_CHARS = 32
 
 
 @catalog.command
@@ -115,109 +108,6 @@ def _probe_line(event: EndpointProbed) -> str:
     codes = [*filter(None, [event.l0.reason]), *event.l0.notes]
     head = f"{event.l0.verdict:10} {', '.join(codes):17} {event.url}"
     return "\n".join([head, *(f"  {wording.L0[code].text}" for code in codes)])
-
-
-class Shown(EndpointAnswer, frozen=True, kw_only=True):
-    quality: QualityAnswer
-
-
-async def show(url: str, /, *, data: Data = DEFAULT_DATA, json: Json = False) -> None:
-    """Show one endpoint: its verdicts, purchases and scores.
-
-    Parameters
-    ----------
-    url
-        Its URL, or its id.
-    """
-    async with open_deployment(data) as deployment:
-        async with deployment.projections.current() as view:
-            by_id = await view.get(ENDPOINTS, clean(url, ID_CHARS + 1).lower())
-            endpoint = by_id or await find_endpoint(view, url)
-            if not (
-                endpoint and (answer := await endpoint_answer(view, endpoint_id(endpoint.url)))
-            ):
-                raise ProbelogError(
-                    f"The ledger knows no endpoint at {clean(url, 200)}, or several that it may "
-                    "mean. Check the URL, or read the catalogs with `probelog catalog sync`."
-                )
-            quality = quality_of(view, endpoint)
-            decision = await decision_for(view, endpoint, GivenQuote())
-        if endpoint.has_counted:
-            from api.scorecards import signed_quality  # Litestar is slow to load
-
-            quality = await signed_quality(quality, deployment.notary)
-    text = _endpoint_text(answer, quality, decision)
-    report(Shown(**asdict(answer), quality=quality), text, json=json)
-
-
-def _endpoint_text(
-    endpoint: EndpointAnswer, quality: QualityAnswer, decision: DecisionAnswer
-) -> str:
-    l0, live, l1, l2 = endpoint.l0, endpoint.liveness, endpoint.l1, endpoint.l2
-    rows = [
-        ("Name", f"{endpoint.name} ({endpoint.capability})"),
-        ("Listed", "yes" if endpoint.listed else "no"),
-        *([("Excluded", endpoint.excluded.reason)] if endpoint.excluded else []),
-        *[
-            ("Offer", f"{o.amount} of {o.asset} on {o.network} to {o.pay_to}")
-            for o in endpoint.offers
-        ],
-        (
-            "Liveness",
-            f"{live.score}, from {live.samples} samples"
-            + (f", p50 {live.p50} ms, p95 {live.p95} ms" if live.p50 is not None else "")
-            if live.samples
-            else "not measured",
-        ),
-        ("L0", _noted(l0.verdict, l0.reason, *l0.notes)),
-        *_explained(wording.L0, l0.reason, *l0.notes),
-        (
-            "L1",
-            f"{l1.settled} settled and {l1.delivered} delivered of {l1.attempts} counted; "
-            f"{l1.pending} pending, {l1.inconclusive} inconclusive, {l1.retracted} retracted",
-        ),
-        *([("", f"{l1.doubtful} of {l1.paid} payments are doubtful.")] if l1.doubtful else []),
-        *_explained(wording.CAUSES, *(payment.cause for payment in l1.transactions or ())),
-        ("L2", _noted(l2.verdict, l2.reason)),
-        *[("", f"{m.path}: expected {m.expected}, found {m.found}") for m in l2.mismatches],
-        *([("Template", l2.by_template.verdict)] if l2.by_template else []),
-        *_scores(quality, withheld=l1.tier_withheld),
-        ("Decision", _noted(decision.recommendation, *decision.reasons)),
-        *_explained(wording.DECISION, *decision.reasons),
-    ]
-    stamp = f"As of {endpoint.as_of}, {endpoint.ledger_size:,} entries, rules version "
-    lines = [f"  {label:<12}{clean(text, 400)}" for label, text in rows]
-    return "\n".join([endpoint.url, *lines, f"{stamp}{endpoint.rules_version}."])
-
-
-def _explained(sentences: dict[str, wording.Said], *codes: str | None) -> list[tuple[str, str]]:
-    return [("", sentences[code].text) for code in dict.fromkeys(codes) if code]
-
-
-def _scores(quality: QualityAnswer, *, withheld: bool) -> list[tuple[str, str]]:
-    if withheld:
-        return [("Tier", "unrated (withheld, because too many payments are doubtful)")]
-    if quality.composite is None:
-        progress = f"{quality.n_probes} of {MIN_PURCHASES} purchases, {quality.days} of {MIN_DAYS}"
-        return [("Tier", f"unrated ({progress} days)")]
-    parts = quality.components
-    named = {
-        "settlement": parts.settlement,
-        "schema": parts.schema,
-        "ground truth": parts.ground_truth,
-        "model's opinion": parts.llm,
-    }
-    return [
-        ("Tier", quality.tier),
-        ("Composite", f"{quality.composite} (facts only {quality.facts_only})"),
-        ("Components", ", ".join(f"{name} {x}" for name, x in named.items() if x is not None)),
-        ("Trend", "not measured" if quality.trend is None else f"{quality.trend:+}"),
-    ]
-
-
-def _noted(verdict: str, *notes: str | None) -> str:
-    said = ", ".join(filter(None, notes))
-    return f"{verdict} ({said})" if said else verdict
 
 
 async def exclude(

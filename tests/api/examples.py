@@ -85,6 +85,7 @@ async def examples_for(deployment, stage, client):
         f"{V1}/sellers/": {"host": urlsplit(url).hostname},
         f"{V1}/samples/": sample,
         f"{V1}/submissions/": {"id": submitted["id"]},
+        f"{V1}/consistency": {"from": 1, "to": 2},
         "/log/": {"file": "checkpoint"},
         "/receipts/": {"id": route["route_id"]},
     }

@@ -20,7 +20,7 @@ from x402.mechanisms.evm.exact import ExactEvmScheme
 from x402.mechanisms.evm.upto.client import UptoEvmScheme
 from x402.schemas import PaymentRequirements
 
-from api.rendering import signature_of
+from ledger.storage.keyring import signature_of
 from probelog.audit.run import Options, audit_log
 from probelog_client import AsyncProbelog, Policy, RequestGate, Unverified
 from probelog_client.payers import payer_of

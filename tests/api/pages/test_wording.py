@@ -13,7 +13,7 @@ from ledger.events.evaluations import L2Verdict
 from ledger.events.payments import BodyKind, RefusalReasonV2
 from ledger.events.probes import L0NoteV2, L0ReasonV2
 from probelog.commands.buying import buy
-from probelog.commands.probing import show
+from probelog.commands.showing import show
 from probelog.jobs.probe import probe_due
 from projections.rules import facts
 from sandbox.behaviours import paywall

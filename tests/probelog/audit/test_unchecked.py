@@ -6,7 +6,7 @@ import pytest
 
 from ledger.errors import UsageError
 from probelog.audit.run import Options, audit_log
-from probelog.commands.auditing import verify
+from probelog.commands.evidence import verify
 from tests.anchoring.anchored import open_site
 from tests.probelog.audit.histories import publish, read_entries, rechained
 from tests.probelog.audit.looks import look
@@ -75,10 +75,10 @@ async def test_verify_takes_a_key_file_and_blames_no_proof_for_a_bad_argument(tm
         entry.write_bytes(raw + b"\n")
         proof.write_text(str(await site.deployment.notary.prove(1)), newline="\r\n")
         key.write_text(site.ledger.created.log_key + "\n", "utf-8-sig")
-    verify(entry, proof, key=str(key))
+    await verify(entry, proof, key=str(key))
     assert "Entry 1 is among" in capsys.readouterr().out
     with pytest.raises(UsageError, match="--key"):
-        verify(entry, proof, key=str(tmp_path / "absent"))
+        await verify(entry, proof, key=str(tmp_path / "absent"))
     proof.write_text(proof.read_text(), "utf-16")
     with pytest.raises(UsageError, match="not UTF-8"):
-        verify(entry, proof, key=str(key))
+        await verify(entry, proof, key=str(key))
