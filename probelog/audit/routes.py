@@ -25,12 +25,12 @@ from ledger.days import DAY_MS, day_of, from_iso, to_iso
 from projections.answers.accuracy import accuracy_of
 from projections.answers.blocklist import override_log
 from projections.answers.corrections import correction_list
-from projections.answers.decisions import GivenQuote, decision_answer
+from projections.answers.decisions import GivenQuote, decision_answer, decision_for
 from projections.answers.digests import digest_list
 from projections.answers.endpoints import MAX_PAGE_SIZE, endpoint_answer, endpoint_list
 from projections.answers.lookup import find_endpoint
 from projections.answers.purchases import PurchaseRow, purchase_rows
-from projections.answers.quality import quality_answer
+from projections.answers.quality import quality_answer, quality_of
 from projections.answers.rankings import rankings
 from projections.answers.sellers import seller_answer
 from projections.answers.state import observatory_state
@@ -48,6 +48,11 @@ MAX_URL_CHARS = 600  # of a subject, since servers limit the length of a request
 MAX_QUERY_CHARS = 4000  # of the URLs that one request names
 MAX_WHOLE_EXPORT = 10_000  # purchases; beyond that, only the last days are asked for
 AGENTS_READ = 1000
+MAX_PAGE_BYTES = 32_768  # that are searched for a page's verdict
+
+_ON_PAGE = (
+    r'class="word">(?P<decision>\w+)<(?>.*?<p class="big">)(?>.*?class="tag [^>]*>)(?P<tier>\w+)'
+)
 
 Params = Mapping[str, Any]
 Parts = Mapping[str, object]
@@ -109,6 +114,7 @@ class Route:
     read: Callable[[bytes, Params], Parts] | None = None
     method: str = "GET"
     since_rules: int = 1  # a service that is still on earlier rules may lack it
+    page: bool = False  # another release may lay it out otherwise, so `read` may find nothing
 
 
 def _some(things: Sequence[Any], count: int) -> list[Any]:
@@ -196,6 +202,19 @@ async def _badge(view: View, asked: Params) -> Parts | None:
     return {"text": [f"probelog: {standing}", "probelog", standing]}
 
 
+async def _by_url(view: View, asked: Params) -> object:
+    found = await find_endpoint(view, asked["url"])
+    return {"endpoints": [await endpoint_answer(view, endpoint_id(found.url))] if found else []}
+
+
+async def _page(view: View, asked: Params) -> Parts | None:
+    if (endpoint := await view.get(ENDPOINTS, asked["id"])) is None:
+        return None
+    decision, scores = await decision_for(view, endpoint, GivenQuote()), quality_of(view, endpoint)
+    tier = "unrated" if scores.composite is None else scores.tier
+    return {"decision": decision.recommendation, "tier": tier}
+
+
 async def _decision(view: View, asked: Params) -> object:
     return await decision_answer(view, asked["url"], msgspec.convert(asked, GivenQuote))
 
@@ -245,6 +264,11 @@ def _read_badge(body: bytes, _: Params) -> Parts:
     return {"text": re.findall(r">([^<>]+)<", body.decode())}
 
 
+def _read_page(body: bytes, _: Params) -> Parts:
+    shown = re.search(_ON_PAGE, body[:MAX_PAGE_BYTES].decode(errors="replace"), re.DOTALL)
+    return shown.groupdict() if shown else {}
+
+
 def _read_list(name: str) -> Callable[[bytes, Params], Parts]:
     return lambda body, _: {f"{name}[{n}]": one for n, one in enumerate(json.loads(body)[name])}
 
@@ -259,6 +283,7 @@ ROUTES = (
     Route("/api/v1/decision", _decision, _decisions),
     Route("/api/v1/decisions", _challenge, _challenges, _read_list("decisions"), "POST", 2),
     Route("/api/v1/endpoints", lambda view, ask: endpoint_list(view, **ask), _lists),
+    Route("/api/v1/endpoints", _by_url, _urls(1)),
     Route("/api/v1/endpoints/{id}", lambda view, ask: endpoint_answer(view, ask["id"]), _ids),
     Route(
         "/api/v1/sellers/{host}",
@@ -266,6 +291,7 @@ ROUTES = (
         _hosts,
         since_rules=2,
     ),
+    Route("/observatory/e/{id}", _page, _ids, _read_page, page=True),
     Route("/rankings", lambda view, ask: rankings(view, **ask)),
     Route("/rankings/paid", lambda view, ask: rankings(view, **ask)),
     Route("/api/v1/observatory/state", lambda view, _: observatory_state(view)),

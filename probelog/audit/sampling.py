@@ -63,6 +63,10 @@ class _Sample:
     expected: list[Parts] = field(default_factory=list)  # by the ledger, at the stamps near it
 
     @property
+    def answered(self) -> bool:
+        return self.reply.status == _OK if self.route.page else is_content(self.reply)
+
+    @property
     def cached(self) -> bool:
         return bool(self.reply.headers.get("age", "0") != "0")
 
@@ -123,7 +127,7 @@ class Sampling:
             while pages and self._unreached < MAX_UNREACHED:
                 sample = await self._ask(route, params)
                 self._samples.append(sample)
-                if not is_content(sample.reply) or not (cursor := self._read(sample)):
+                if not sample.answered or not (cursor := self._read(sample)):
                     break
                 params, pages = {**params, "cursor": cursor}, pages - 1
         return sample
@@ -175,8 +179,13 @@ class Sampling:
         sample = self._samples[place]
         before = [one.stamp for one in self._samples[:place] if one.stamp]
         after = [one.stamp for one in self._samples[place + 1 :] if one.stamp]
-        if not is_content(sample.reply) and not self._is_refusal(sample, bool(before and after)):
+        if not sample.answered and not self._is_refusal(sample, bool(before and after)):
             return
+        if sample.route.page and sample.parts == {}:
+            self._check.note("Its pages are laid out otherwise than ours, and were not compared.")
+            return
+        if sample.stamp:
+            _check_date(sample, self._samples[place + 1 :])
         if sample.parts is None:
             if sample.stamp:
                 self.answers.append(Answer(sample.place, sample.stamp, partial(_compare, sample)))
@@ -199,6 +208,15 @@ class Sampling:
             raise Unavailable(f"{sample.place} could not be sampled: HTTP {status}, not an answer.")
         sample.parts = {"its HTTP status": status}
         return True
+
+
+def _check_date(sample: _Sample, later: Sequence[_Sample]) -> None:
+    """An answer that is dated ahead would let a seller's failures age out of its score."""
+    others = (one for one in later if one.route.path != sample.route.path and not one.cached)
+    times = [one.stamp.as_of for one in others if one.stamp]
+    if sample.stamp and times and sample.stamp.as_of > max(times) + CACHED_MS:
+        reason = f"{sample.place} is dated hours after the answers that followed it."
+        raise Wrong(reason, file=sample.place)
 
 
 def _shuffled(routes: Iterable[Route], subjects: Subjects) -> list[tuple[Route, Params]]:
@@ -227,7 +245,7 @@ async def _compare_near(sample: _Sample, stamps: int, view: View) -> str | None:
     """Called at each of the stamps near a sample. A part is wrong if all give one other value."""
     route, stated = sample.route, sample.parts or {}
     ours = await route.reproduce(view, sample.params)
-    if is_content(sample.reply):
+    if sample.answered:
         sample.expected.append(ours or {})
     elif view.rules.version >= route.since_rules:
         sample.expected.append({"its HTTP status": _NOT_FOUND if ours is None else _OK})

@@ -108,6 +108,7 @@ async def test_case_78_the_times_of_a_purchase_agree_with_the_chain(tmp_path, fo
             assert (exit_code, said in check.reason) == (1, True), check
 
 
+@pytest.mark.long
 async def test_case_83_what_is_said_of_other_wallets_is_on_chain(tmp_path, folders):
     async with open_scene(tmp_path / "data") as scene:
         chain, ledger = scene.chain, scene.deployment.ledger
