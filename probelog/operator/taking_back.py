@@ -30,7 +30,6 @@ from ledger.tiles import WIDTH
 from probelog.audit.checkpoints import follow_keys
 from probelog.audit.entries import checked_pages
 from probelog.audit.report import Check, Wrong
-from probelog.audit.run import HEADERS
 from probelog.audit.sources import MAX_NOTE_BYTES, Site, Source, open_source
 from probelog.databases import SQLITE, is_postgres, open_database
 from probelog.deployment import Progress
@@ -48,7 +47,7 @@ async def take_back(ledger: Ledger, place: str, progress: Progress) -> int:
     """In one commit, and only if the published checkpoint signs the result. Returns how many."""
     keyring = Keyring(ledger, list)
     await keyring.refresh()
-    async with operator_client(headers=HEADERS) as client:
+    async with operator_client() as client:
         source = open_source(place, client)
         try:
             if isinstance(source, Site):

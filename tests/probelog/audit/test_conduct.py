@@ -61,4 +61,4 @@ async def test_each_kind_of_conduct_shows_beside_the_markets_rate(deployment, cl
     assert ('for the reason "."' in report.text, "plain.test" in report.text) == (True, False)
 
     report.conduct.sellers[0].retractions[:] = [Retraction("1", REASON)]
-    assert ("\x1b" in report.text, "\n1. passed\"" in report.text) == (False, False)
+    assert ("\x1b" in report.text, '\n1. passed"' in report.text) == (False, False)
