@@ -7,6 +7,8 @@ have changed: with no recent purchase, and no probe that disagrees with their ve
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from ledger.events.base import Event
 from ledger.events.core import RulesAdopted
 from ledger.events.corrections import EvidenceRetracted
@@ -21,11 +23,10 @@ UNSETTLED = "bought = 1 OR verdict = 'fail' OR reason IS NOT NULL"
 """SQL for the stored endpoints whose rating may be other than `UNKNOWN`, under any rules."""
 
 
-class Midnight:
-    def __init__(self) -> None:
-        self.due: set[str] = set()  # the URLs to rate next
-        self._failing: set[str] = set()  # those whose L0 verdict was a fail when last rated
-        self._rated: set[str] = set()
+class Midnight(Struct):
+    due: set[str] = set()  # the URLs to rate next
+    _failing: set[str] = set()  # those whose L0 verdict was a fail when last rated
+    _rated: set[str] = set()
 
     def see(self, kind: type[Event], entries: Sequence[Any]) -> None:
         """Takes entries of one type."""

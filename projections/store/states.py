@@ -107,6 +107,14 @@ class Held(Generic[State]):
             return self.fold.tail.compact(state, tail)
         return state
 
+    def fold_in(self, key: str, earlier: bytes) -> None:
+        """Takes a tail that comes before the one held."""
+        later, self.tails[key] = self.tails.pop(key, None), bytearray(earlier)
+        self.tail_bytes += len(earlier)
+        self.get(key)
+        if later:
+            self.tails[key] = later
+
     def apply(self, entries: Sequence[Entry], context: Context) -> None:
         """Takes entries of one type."""
         fold = self.fold
