@@ -26,7 +26,7 @@ from ledger.events import EVENT_TYPES
 from ledger.events.base import Event
 from ledger.events.probes import EndpointProbed
 from ledger.key_history import KeyHistory
-from ledger.storage.database import Database
+from ledger.storage.database import Database, Transaction
 from ledger.storage.log import PAGE_ENTRIES
 from probelog.audit.claims import Answer, Card
 from probelog.audit.entries import Page
@@ -35,8 +35,7 @@ from probelog.audit.sources import Source
 from probelog.audit.store import Store
 from projections.answers.spending import read_outages
 from projections.rules.urls import BadUrl
-from projections.store.builds import Build
-from projections.store.folding import Folding
+from projections.store.pausing import Paused, PausingFolding
 from projections.store.replay import Replay
 from projections.store.view import View
 
@@ -91,7 +90,7 @@ async def temporary_replay() -> AsyncIterator[Replay]:
 
 @dataclass
 class _Progress:
-    build: Build | None = None
+    paused: Paused | None = None
     counts: dict[str, int] = field(default_factory=dict)  # of entries, over all runs
     notes: list[str] = field(default_factory=list)
 
@@ -101,16 +100,17 @@ class Replaying:
 
     def __init__(
         self,
-        replay: Replay,
+        folding: PausingFolding,
         store: Store,
         source: Source,
         watching: Watching,
         check: Check,
     ) -> None:
-        self._replay, self._check = replay, check
+        self._folding, self._store, self._check = folding, store, check
+        self._replay = Replay(cast(Database, store), folding)
         self._progress = store.kept("replay", _Progress)
         self._old_notes = list(self._progress.notes)
-        self.size, self.blob = replay.build.position.size, source.blob
+        self.size, self.blob = folding.build.position.size, source.blob
         self._claims: dict[int, list[Answer | Card]] = {}
         (self._watches, counted, self._sieve), kinds = watching, EVENT_TYPES.values()
         self._alerting = [w for w in self._watches if type(w).alert is not Watch.alert]
@@ -137,12 +137,9 @@ class Replaying:
         watching: Watching,
         check: Check,
     ) -> Self:
-        database = cast(Database, store)
-        if build := store.kept("replay", _Progress).build:
-            replay = Replay(database, Folding(build, history=False))
-        else:
-            replay = await Replay.begin(database, history=False)
-        return cls(replay, store, source, watching, check)
+        paused = store.kept("replay", _Progress).paused
+        start = paused or (await Replay.begin(cast(Database, store))).build
+        return cls(PausingFolding(start), store, source, watching, check)
 
     async def expect(self, claims: Iterable[Answer | Card], head: Checkpoint | None) -> None:
         """Takes statements about the entries so far, whose checkpoint is `head`, or about more."""
@@ -196,8 +193,7 @@ class Replaying:
 
     async def suspend(self) -> None:
         """Writes to the store what it holds in memory."""
-        await self._replay.settle(0)
-        self._progress.build = self._replay.build
+        self._progress.paused = await self._folding.pause(cast(Transaction, self._store))
 
     async def view(self, as_of: int = 0) -> View:
         await self._flush()

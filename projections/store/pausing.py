@@ -52,7 +52,7 @@ class PausingFolding(Folding):
             (part.name, key, self.build.position.size, held.tails.pop(key))
             for part, held in self._held.items()
             for key in sorted(held.tails)
-            if random.random() > FOLDED_SHARE  # noqa: S311
+            if random.random() > FOLDED_SHARE
         ]
         for fold in PROJECTIONS:
             await self.save_one(transaction, fold, None)
