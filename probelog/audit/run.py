@@ -1,44 +1,36 @@
 """The audit from start to end. `_Audit.run` lists the checks, and makes them."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import choice
 from tempfile import TemporaryDirectory
-from typing import Literal, cast
+from typing import cast
 
 import httpx
-from msgspec.structs import replace
 
 from anchoring.exporting import BLOBS
 from anchoring.fetching import Unavailable, is_url
 from anchoring.headers import Header, Headers, open_headers, work_floor
 from ledger.checkpoints import Checkpoint
 from ledger.errors import UsageError
-from ledger.key_history import KeyHistory
 from ledger.masking import hide
-from ledger.notes import Verifier
-from ledger.tiles import WIDTH, Node
 from probelog.audit.checkpoints import (
     KeptCheckpoint,
-    SignedHead,
-    follow_keys,
-    founding,
     given_key,
-    read_head,
 )
 from probelog.audit.claims import Answer, Card, read_scorecards
 from probelog.audit.conduct import ConductWatch
 from probelog.audit.derived import watching
 from probelog.audit.digests import check_digests, check_saved_digests, is_digest
-from probelog.audit.entries import checked_pages
 from probelog.audit.memory import Memory, Verified, open_state
 from probelog.audit.payments import PaymentAudit
+from probelog.audit.reading import Reader, Reading
 from probelog.audit.replaying import Replaying, Watching
 from probelog.audit.report import TITLES, Check, Report, Wrong
-from probelog.audit.seals import Day, Sealing, Seals, check_blocks
+from probelog.audit.seals import Day, Seals, check_blocks
 from probelog.audit.sources import Site, Source, open_source
 from probelog.audit.store import Store
 from probelog.audit.witnesses import Witnesses
@@ -134,11 +126,11 @@ class Auditor:
         return report
 
     def _recall_findings(self, report: Report) -> None:
-        """A finding stands until its check passes. One about an answer cannot be made again."""
+        """A finding stays, but for one in the kept entries that its check now passes."""
         findings = dict(self.memory.findings)
         for check in (report["bitcoin"], report["replay"], report["payments"]):
             old = findings.get(check.name)
-            if old and check.status == "passed" and not (old.file or "").startswith("/"):
+            if old and check.status == "passed" and not old.file:
                 del findings[check.name]
             elif old:
                 if check.status == "failed" and check.reason != old.reason:
@@ -147,12 +139,14 @@ class Auditor:
                     check.note(f"An earlier run found this. {self.memory.folder} keeps it.")
                 check.requested, check.status = True, "failed"
                 check.reason, check.seq, check.file = old.reason, old.seq, old.file
-            elif check.status == "failed" and not self._blames_a_copy(check.file or ""):
+            elif check.status == "failed" and not self._blames_a_copy(check):
                 findings[check.name] = check
         self.memory.keep_findings(findings)
 
-    def _blames_a_copy(self, file: str) -> bool:
-        """Anyone's disk may have damaged it, so that is not held against the log."""
+    def _blames_a_copy(self, check: Check) -> bool:
+        """Anyone's disk may have damaged a file. One that does not follow was signed as it is."""
+        if not (file := check.file) or "does not follow" in str(check.reason):
+            return False
         return file.startswith((BLOBS, "digests")) or file in map(str, self.options.scorecards)
 
 
@@ -249,8 +243,13 @@ class _Audit:
 
     async def _read_and_sample(self) -> Verified | None:
         """Answers are sampled with the ledger at hand, and the log is then read on to them."""
-        if not await self._locate():
+        source, options, key = self._source, self._options, self._auditor.key
+        reading = Reading(source, self._memory, self.report, key, self._readers, options.progress)
+        if not await reading.locate():
             return None
+        if options.witnesses:
+            with self.report["witnesses"].attempt():
+                await options.witnesses.read(source, self.report["witnesses"])
         if self.report["payments"].requested:
             self._payments = PaymentAudit(
                 *await self._open_store("payments"), self.report["payments"]
@@ -261,31 +260,23 @@ class _Audit:
             if size and self._memory.verified:
                 await self._begin_replay(self._memory.verified.head.origin)
                 await self._take_samples()
-                return await self._read()
-        if (log := await self._read()) and self._replays:
+                return await reading.read()
+        if (log := await reading.read()) and self._replays:
             await self._take_samples()
             if any(replaying.waiting for replaying in self._replays):
-                return await self._read()
+                return await reading.read()
         return log
+
+    async def _readers(self, origin: str) -> list[Reader]:
+        if self._options.replay and not self._replays:
+            await self._begin_replay(origin)
+        return [*self._replays, *([self._payments] if self._payments else ())]
 
     async def _begin_replay(self, origin: str) -> None:
         store, check = self._stores["replay"], self.report["replay"]
         rules, self._conduct = watching(origin, store, check), ConductWatch(store)
         rules = rules._replace(watches=(*rules.watches, self._conduct))
         self._replays.append(await Replaying.resume(store, self._source, rules, check))
-
-    async def _locate(self) -> bool:
-        report = self.report
-        if self._memory.fork:
-            return self._stop(report["since"], Wrong(self._memory.fork))
-        with report["signature"].attempt():
-            await self._source.locate()
-        if not report["signature"].clear:
-            return self._stop(report["signature"])
-        if self._options.witnesses:
-            with report["witnesses"].attempt():
-                await self._options.witnesses.read(self._source, report["witnesses"])
-        return True
 
     async def _open_store(self, name: str) -> tuple[Store, int]:
         store, size = await self._memory.open_store(name)
@@ -314,101 +305,6 @@ class _Audit:
             store = self._closing_all.enter_context(closing(Store()))
             self._replays.append(await Replaying.resume(store, self._source, Watching(), check))
             await self._replays[-1].expect(earlier, None)
-
-    async def _read(self) -> Verified | None:
-        """None unless checks 1 and 2 pass. They go together, since entries hold key rotations."""
-        report, memory = self.report, self._memory
-        signature, entries = report["signature"], report["entries"]
-        key = self._auditor.key
-        if memory.verified and (self._first_size or not key):
-            key = Verifier.parse(memory.verified.keys.active("log")[-1])
-        with signature.attempt():
-            signed = await read_head(self._source, key, signature)
-        if not signature.clear:
-            self._stop(signature)
-            return None
-        head, report.checkpoint = signed.head, signed.note
-        report.origin, report.size, report.root = head.origin, head.size, head.root.hex()
-        with entries.attempt():
-            await memory.compare(self._source, signed.note)
-        if entries.clear and (memory.fork or head.size < memory.size):
-            stale = (
-                f"The source shows only the first {head.size:,} entries: it is a stale copy, or "
-                "the log was rolled back."
-            )
-            self._stop(report["since"], Wrong(memory.fork) if memory.fork else Unavailable(stale))
-            return None
-        nodes: list[Node] = []
-        if entries.clear:
-            with entries.attempt():
-                log = await self._read_entries(signed, nodes)
-        with signature.attempt():
-            if entries.clear:
-                report.key = signed.verify(log.keys, signature)
-            elif not signed.by_trusted_key:
-                raise Unavailable("It needs check 2 to pass, to follow the key's rotations.")
-        for check in (entries, signature, report["seals"]):
-            # The source may never show it again.
-            if check.status == "failed" and (path := memory.keep_refused(signed.note)):
-                check.note(f"Its checkpoint is kept as {path}")
-        if not (entries.clear and signature.clear):
-            signature.conclude()
-            self._stop(signature if entries.clear else entries)
-            return None
-        await memory.advance(log, nodes)
-        return log
-
-    async def _read_entries(self, signed: SignedHead, nodes: list[Node]) -> Verified:
-        """From the bundle with the last entry that all checks know, which the next must follow."""
-        head, memory, sealing = signed.head, self._memory, self.report["seals"]
-        old, known, log = memory.verified, 0, None
-        if old and old.seals and old.simulated is not None:
-            known, log = memory.size, replace(deepcopy(old), checkpoint=signed.note)
-        if self._options.replay and not self._replays:
-            await self._begin_replay(head.origin)
-        readers: list[Replaying | PaymentAudit] = [
-            *self._replays,
-            *([self._payments] if self._payments else ()),
-        ]
-        start = min([known, *(reader.size for reader in readers)])
-        if log and start == head.size:
-            return log
-        edge = await memory.tree(max(start - 1, 0) // WIDTH * WIDTH).right_edge()
-        replayed, check = self._options.replay, self.report["entries"]
-        pages = checked_pages(self._source, head, check, edge, whole=replayed, nodes=nodes)
-        async with aclosing(pages):
-            async for page in pages:
-                if log is None:
-                    created = founding(page.raw[0])
-                    self.report.simulated = created.sandbox
-                    log = Verified(
-                        signed.note, KeyHistory.begin(created), Sealing(), created.sandbox
-                    )
-                memory.add_page(page)
-                follow_keys(log.keys, page, known)
-                if sealing.clear:
-                    with sealing.attempt():
-                        Seals(log.keys, sealing, log.seals).feed(page, known)
-                for reader in readers:
-                    if reader.size < page.end:
-                        await reader.feed(page, head.origin)
-                if self._options.progress:
-                    self._options.progress(page.end, head.size)
-        return cast(Verified, log)
-
-    def _stop(self, needed: Check, cause: Wrong | Unavailable | None = None) -> Literal[False]:
-        """What was found in entries that are not the signed log's means nothing."""
-        if cause:
-            with needed.attempt():
-                raise cause
-        for place, other in enumerate(self.report.checks):
-            if other.requested and (other.number > needed.number or other.clear):
-                reason = f"It needs check {needed.number} to pass."
-                if other.status != "passed":
-                    self.report.checks[place] = Check(
-                        number=other.number, name=other.name, reason=reason
-                    )
-        return False
 
     async def _check_digest_files(self, seals: Seals) -> None:
         """Every day's at the first run, and then those that have changed and one other."""
