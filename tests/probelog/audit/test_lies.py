@@ -35,12 +35,15 @@ from probelog.audit.run import Options, audit_log
 from probelog.operator import correcting
 from probers.challenge import ASKED_AT
 from sandbox.chain.wallet import Wallet
+from sandbox.market.cases import GOODS, case_url, purchase_cases
+from sandbox.market.shop import shop
+from sandbox.terms import Terms
 from tests.api.accountability.scenes import sign
 from tests.deployments import ORIGIN, FakeClock, new_deployment
 from tests.markets import open_market
 from tests.purchases import ground_truth
 
-SELLERS = ("honest", "never_settles", "rotating_payto", "huge_price", "needs_input")
+SELLERS = ("honest", "never_settles", "rotating_payto", "huge_price", "sampled")
 STRANGER, ANN = "0x" + "77" * 20, Wallet("ann")
 
 
@@ -50,7 +53,9 @@ def history(tmp_path_factory):
 
     async def live():
         async with open_market(tmp_path_factory.mktemp("truth") / "data") as market:
-            await market.stock_cases(*SELLERS)
+            shops = purchase_cases(market.economy.chain)
+            shops["sampled"] = shop(Terms(case_url("sampled"), example={"q": "why"}), GOODS)
+            await market.stock([shops[name] for name in SELLERS])
             for names in (SELLERS, ["rotating_payto"]):
                 await market.buy(*names)
             await market.reconcile()
@@ -224,7 +229,7 @@ LIES = {
     "falsely shortened": (lambda o: o.signed(shortened=True), "`shortened` does not fit"),
     "more time asked": (lambda o: o.signed(shortened=True, asked_s=9999), "another time"),
     "a guess as an example": (lambda o: o.signed(source="example"), "source `example`"),
-    "an example as a guess": (lambda o: o.signed("needs_input", source="guess"), "source `guess`"),
+    "an example as a guess": (lambda o: o.signed("sampled", source="guess"), "source `guess`"),
     "a guess never accepted": (lambda o: o.signed(accepted_at=2), "no answer with content"),
     "no such template": (lambda o: o.signed(template=2, source="template"), "no template"),
     "79 evaluated twice": (lambda o: o.again(PurchaseEvaluated), "outside any published"),
