@@ -56,7 +56,7 @@ def history(tmp_path_factory):
             shops = purchase_cases(market.economy.chain)
             shops["sampled"] = shop(Terms(case_url("sampled"), example={"q": "why"}), GOODS)
             await market.stock([shops[name] for name in SELLERS])
-            for names in (SELLERS, ["rotating_payto"]):
+            for names in (SELLERS, ["rotating_payto"], ["rotating_payto"]):
                 await market.buy(*names)
             await market.reconcile()
             ledger = market.deployment.ledger
