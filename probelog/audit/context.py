@@ -19,7 +19,7 @@ UNCHECKED = {
     "requests": "the listing that they name is not in force, or this source lacks it",
     "refusals": "the ledger does not show the limit that was in force",
     "signatures": "this source lacks the statement",
-    "contract_signatures": "only the chain can say what a contract wallet accepts. Give --rpc",
+    "contract_signatures": "only the chain can say what a contract wallet accepts: see check 7",
 }
 """Why entries of each kind can go unchecked. A blob may be private, redacted, lost or withheld."""
 

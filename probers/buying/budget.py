@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from ledger.blobs import Blob
-from ledger.days import day_of
+from ledger.days import MINUTE_MS, day_of
 from ledger.entries import Entry
 from ledger.events.admissions import AdmissionClosed, AdmissionOpened, PaymentAdmitted
 from ledger.events.base import Event
@@ -27,6 +27,8 @@ from projections.folds.attempts import Attempts
 from projections.folds.spending import Spending, spend
 from projections.rules.urls import host_of
 from projections.rules.windows import next_window
+
+MAX_UNRECORDED_MS = 10 * MINUTE_MS  # much later, and the audit would take it for backdated
 
 # Settlements are left out: one recorded after the balance was read would free it twice.
 _BEARING_ON_IT = (
@@ -75,6 +77,8 @@ async def reserve(
         spending = reduce(spend, unseen, funds.spending)
         if spending.paused_at is not None:
             raise Skipped("Buying is paused.")
+        if ledger.clock() - authorized.observed_at > MAX_UNRECORDED_MS:
+            raise Skipped("This machine slept or stalled after signing. It stays due.")
         check_admitted(spending)
         check_budget_day(at, funds.head)
         host = host_of(authorized.url)
