@@ -1,7 +1,7 @@
 """Reads an endpoint's evidence, and says of each flaw when it was seen and whether it goes on."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Literal
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from ledger.events.catalog import Listing
 from ledger.events.evaluations import GroundTruth, PurchaseEvaluated
 from ledger.events.probes import EndpointProbed
 from ledger.storage.log import Ledger
+from probers.challenge import Challenge
 from probers.liveness.prober import kept_challenge
 from projections.answers.stamp import Part
 from projections.folds.attempts import ATTEMPTS, Attempts
@@ -33,6 +34,7 @@ from projections.store.view import View
 
 MAX_PROBES = 24
 MAX_PURCHASES = 200
+MAX_FINDINGS = 24  # from each source
 
 Source = Literal["probe", "listing", "refusal", "purchase"]
 _SOURCES: dict[Stage, Source] = {
@@ -92,9 +94,9 @@ async def diagnose(
     An open payment may yet prove to be our fault, so it is read only with `presume_fate`.
     """
     listing = await _listing(ledger, view, endpoint)
-    looks = [*await _probes(ledger, endpoint), *listing]
-    looks += await _purchases(ledger, view, endpoint, presume_fate)
-    findings = list(_findings(looks))
+    purchases = await _purchases(ledger, view, endpoint, presume_fate)
+    sources = (await _probes(ledger, endpoint), listing, purchases)
+    findings = [finding for looks in sources for finding in _findings(looks)]
     attempts = await view.get(ATTEMPTS, endpoint_id(endpoint.url)) or Attempts()
     findings += _findings(_refusal(endpoint, attempts, listing, findings))
     going_on = {one.code for one in findings if one.still_happens}
@@ -122,12 +124,14 @@ async def _probes(ledger: Ledger, endpoint: Endpoint) -> list[Look]:
     excused = "fail" if endpoint.l0.reached_by else None
     seen = [p for p in endpoint.probes if p.reason not in UNSEEN_REASONS and p.verdict != excused]
     looks, listing = [], endpoint.listing or Listing("")
+    challenges: dict[str | None, Challenge] = {}
     for entry in map(decode_entry, await ledger.pick_raw([p.seq for p in seen[-MAX_PROBES:]])):
         if isinstance(probe := entry.event, EndpointProbed):
-            kept = await ledger.blob(probe.l0.response) if probe.l0.response else None
-            public = isinstance(kept, Blob) and not kept.private and kept.content
-            challenge = kept_challenge(public) if public else None
-            looks.append(look_at_probe(entry.seq, probe, challenge, listing))
+            if (digest := probe.l0.response) and digest not in challenges:
+                kept = await ledger.blob(digest)
+                if isinstance(kept, Blob) and not kept.private:
+                    challenges[digest] = kept_challenge(kept.content)
+            looks.append(look_at_probe(entry.seq, probe, challenges.get(digest), listing))
     return looks
 
 
@@ -176,9 +180,11 @@ def _refusal(
 
 
 def _findings(looks: Sequence[Look]) -> Iterator[Finding]:
-    """One for each code and field. Each source's looks are oldest first."""
-    latest = {(flaw.code, flaw.field): flaw for look in looks for flaw in look.flaws}
-    for flaw in latest.values():
+    """One for each code and field, the newest first. It takes one source's looks, oldest first."""
+    latest: dict[tuple[str, str], Flaw] = {}
+    for flaw in (flaw for look in reversed(looks) for flaw in look.flaws):
+        latest.setdefault((flaw.code, flaw.field), flaw)
+    for flaw in islice(latest.values(), MAX_FINDINGS):
         yield _finding(flaw, [look for look in looks if flaw.stage in look.stages])
 
 

@@ -44,6 +44,10 @@ DIAGNOSES = {
         "It declined the payment.",
         "Check that your facilitator is up, and verifies the same terms that your 402 states.",
     ),
+    "unfunded": Said(
+        "It said that the paying wallet lacks the funds.",
+        "If that wallet does hold the price, check which network your facilitator reads.",
+    ),
     "no_answer": Said(
         "It gave no answer to a paid request.",
         "Answer within maxTimeoutSeconds, and redirect only to what a client can fetch.",

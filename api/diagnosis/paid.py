@@ -69,7 +69,9 @@ def _in_answer(purchase: Purchase, reply: Reply) -> Iterator[Flaw]:
     if reply.whole and cause != "ticket":
         return
     if cause:
-        yield Flaw("answer", cause, CAUSES[cause], field, found, _DELIVERY)
+        unfunded = cause == "payer_refused" and reply.stated == "funds"
+        said = DIAGNOSES["unfunded"] if unfunded else CAUSES[cause]
+        yield Flaw("answer", cause, said, field, found, _DELIVERY)
         # A guess excuses any failure, but explains only a rejection of the input.
         if cause != "guess_rejected" or reply.status in BAD_INPUT_STATUSES:
             return

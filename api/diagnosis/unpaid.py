@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from api.diagnosis.flaws import DIAGNOSES, Flaw, Look, Stage, quoted
@@ -21,13 +22,16 @@ from probers.offers import USDC_NAMES, USDC_VERSION, offer_or_flaws, stated_amou
 from projections.rules.urls import split_url
 
 ANY_PRICE = 10**78
-_DOLLARS = re.compile(r"\$?\s*([0-9]{0,9}\.?[0-9]{1,6})\s*(?:USDC?)?", re.IGNORECASE)
+MAX_FLAWS = 8  # of one challenge, which may hold hundreds of offers
+_DOLLARS = re.compile(
+    r"(?=.*(?:\$|USD|\.0*[1-9]))\$?\s*([0-9]{0,9}\.?[0-9]{1,6}) ?(?:USDC?)?", re.I
+)
 _ATOMIC = "atomic units, as digits"
 _MALFORMED = {  # the names that a field goes by, and what it should hold
     "malformed_scheme": (("scheme",), 'a name such as "exact"'),
     "malformed_network": (("network",), 'a name such as "eip155:8453"'),
     "malformed_asset": (("asset",), "the token's address"),
-    "malformed_payto": (("payTo", "pay_to"), "your wallet's address"),
+    "malformed_payto": (("payTo",), "your wallet's address"),
     "malformed_amount": (("amount", "maxAmountRequired", "max_amount_required"), _ATOMIC),
 }
 _NO_ANSWER = {  # for a reason that no status explains: the field, what was found, what was expected
@@ -55,7 +59,7 @@ def look_at_probe(
     l0, stages = probe.l0, set[Stage]({"probe"})
     if l0.verdict == "pass" or l0.reason == "challenge_invalid":
         stages.add("terms")
-    flaws = list(_in_terms(challenge)) if challenge and "terms" in stages else []
+    flaws = list(islice(_in_terms(challenge), MAX_FLAWS)) if challenge and "terms" in stages else []
     if l0.verdict == "pass":
         flaws += [*_drifts(l0, listing.offers), *_unbuyable(l0, challenge, flaws)]
         flaws += [
@@ -64,7 +68,7 @@ def look_at_probe(
         ]
     named = {"unpayable", *(flaw.code for flaw in flaws)}
     flaws += [
-        Flaw("terms", note, L0[note], "accepts", "what is said here", "valid terms")
+        Flaw("terms", note, L0[note], "accepts", "a value that we did not keep", "valid terms")
         for note in l0.notes
         if challenge is None and note not in named and not note.endswith("_drift")
     ]

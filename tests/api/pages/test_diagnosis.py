@@ -1,12 +1,22 @@
 """An endpoint's page and JSON give each flaw's field or status, its date, and if it goes on."""
 
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from api.diagnosis.unpaid import look_at_probe
 from ledger.days import DAY_MS, HOUR_MS, day_of
+from ledger.events.catalog import Listing
 from ledger.events.evaluations import GroundTruth
 from ledger.events.payments import PaymentAnsweredV2, PaymentRefusedV2
+from ledger.events.probes import EndpointProbed
 from probelog.jobs.probe import probe_all
+from probers.challenge import parse_challenge
+from probers.liveness.verdicts import l0_of
+from probers.outbound.client import Fetched
 from projections.rules.urls import endpoint_id
 from sandbox import behaviours
 from sandbox.terms import Terms
@@ -69,6 +79,26 @@ async def test_each_flaw_of_the_terms_or_the_listing_is_told_apart(tmp_path, clo
             await probe_all(watched.deployment)
             text, _ = await diagnosis(client, mended.url)
             assert f"No longer happens. Seen in 1 of 2 probes, last on {seen_on}" in text
+
+
+GOOD = Terms(URL).offer()
+ODD = st.sampled_from([None, "", 0, 1.5, "0", "$1", "\ud800", [], {}, {"name": 1}, "solana", True])
+OFFERS = st.dictionaries(st.sampled_from([*GOOD, "maxAmountRequired"]), ODD, max_size=2)
+
+
+@settings(max_examples=200)
+@given(st.lists(OFFERS.map(GOOD.__or__) | ODD, max_size=2) | ODD, st.just(2) | ODD, ODD)
+def test_whatever_a_probe_holds_against_a_challenge_is_a_flaw(accepts, version, extensions):
+    terms = {"accepts": accepts, "x402Version": version, "extensions": extensions}
+    body = json.dumps(terms).encode()
+    l0 = l0_of(Fetched(URL, 402, body=body), "GET", (), input_known=True)
+    probe, challenge = EndpointProbed(URL, 0, "main", l0), parse_challenge({}, body)
+    codes = {flaw.code for flaw in look_at_probe(0, probe, challenge, Listing("")).flaws}
+    if l0.verdict == "pass":
+        assert codes >= set(l0.notes) - {"unpayable"}
+    else:
+        assert codes
+        assert codes <= {l0.reason, *l0.notes}
 
 
 async def test_a_500_with_a_body_is_named_until_the_seller_recovers(client, deployment, clock):
