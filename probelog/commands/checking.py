@@ -165,7 +165,8 @@ def _payment(paid: Paid) -> Iterator[str]:
         yield _row("L1", f"{settled} if the money moved, and {unsettled} if it did not.")
     else:
         yield _row("L1", f"{paid.outcome}. {OUTCOMES[paid.outcome].meaning}")
-    yield _row("L2", f"{paid.l2}. {L2[paid.l2].text}")
+    said = L2[paid.l2]  # a mismatch has its fix among the findings
+    yield _row("L2", f"{paid.l2}. {said.text if paid.l2 == 'undeclared' else said.meaning}")
 
 
 def _row(label: str, text: str) -> str:
