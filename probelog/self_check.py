@@ -39,6 +39,7 @@ from probers.buying.quotes import Quote, get_quote
 from probers.buying.records import Refusal
 from probers.buying.refusals import Refused, Skipped
 from probers.buying.settings import BuyingSettings, in_usdc
+from probers.buying.shares import Draws
 from probers.buying.wallet import Wallet
 from probers.catalog.listings import Found, Unusable, has_own_example, read_listing
 from probers.chain.errors import ChainUnreadable
@@ -123,7 +124,8 @@ class _UnreadPurse(Purse):
     async def funds(self) -> Funds:
         async with self._projections.current() as view:
             spending, size = await read_spending(view), view.size
-        return Funds(size, spending, Block("0x0", hex(self._ledger.clock() // SECOND_MS)), 10**78)
+        now = Block("0x0", hex(self._ledger.clock() // SECOND_MS))
+        return Funds(size, spending, now, 10**78, self._draws)
 
 
 async def check_seller(
@@ -255,7 +257,8 @@ async def _buy(
     ledger, projections, settings = scratch.ledger, scratch.projections, scratch.settings
     async with _chain(scratch) as chain, open_operator_client(scratch) as services:
         kind = Purse if settings.chain.urls else _UnreadPurse
-        purse = kind(ledger, projections, chain, wallet.address, preconditions(scratch, chain))
+        checks, no_draws = preconditions(scratch, chain), Draws([], 0, domain_of=str)
+        purse = kind(ledger, projections, chain, wallet.address, checks, no_draws)
         controls = Controls(services, ())
         buyer = Buyer(
             ledger,

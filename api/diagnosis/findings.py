@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from api.diagnosis.flaws import ADVICE, Flaw, Look, Stage
 from api.diagnosis.paid import look_at_purchase
-from api.diagnosis.unpaid import listing_flaws, look_at_probe, refusal_flaw
+from api.diagnosis.unpaid import ANY_PRICE, listing_flaws, look_at_probe, refusal_flaw
 from api.pages.formats import count, moment
 from api.pages.wording import REFUSALS
 from ledger.blobs import Blob
@@ -20,6 +20,7 @@ from ledger.events.probes import EndpointProbed
 from ledger.storage.log import Ledger
 from probers.challenge import Challenge
 from probers.liveness.prober import kept_challenge
+from projections.answers.spending import read_spending
 from projections.answers.stamp import Part
 from projections.folds.attempts import ATTEMPTS, Attempts
 from projections.folds.endpoints import Endpoint
@@ -95,10 +96,13 @@ async def diagnose(
     """
     listing = await _listing(ledger, view, endpoint)
     purchases = await _purchases(ledger, view, endpoint, presume_fate)
-    sources = (await _probes(ledger, endpoint), listing, purchases)
+    cap = int(plan.max_price) if (plan := (await read_spending(view)).plan) else ANY_PRICE
+    sources = (await _probes(ledger, endpoint, cap), listing, purchases)
     findings = [finding for looks in sources for finding in _findings(looks)]
     attempts = await view.get(ATTEMPTS, endpoint_id(endpoint.url)) or Attempts()
-    findings += _findings(_refusal(endpoint, attempts, listing, findings))
+    judged_anew = plan and attempts.refusal and attempts.refusal.reason == "over_cap"
+    if not judged_anew:  # by the cap in force
+        findings += _findings(_refusal(endpoint, attempts, listing, findings))
     going_on = {one.code for one in findings if one.still_happens}
     findings = [one for one in findings if _SAID_BETTER_BY.get(one.code) not in going_on]
     return sorted(findings, key=lambda one: (not one.still_happens, one.severity == "advice"))
@@ -119,7 +123,7 @@ def presumed(purchase: Purchase, rules: Rules, *, settled: bool) -> Purchase:
     return rules.judged(replace(purchase, fate=Fate(purchase.seq, None, untraced=settled)))
 
 
-async def _probes(ledger: Ledger, endpoint: Endpoint) -> list[Look]:
+async def _probes(ledger: Ledger, endpoint: Endpoint, cap: int) -> list[Look]:
     """Without those that could not look, or that failed where another vantage got through."""
     excused = "fail" if endpoint.l0.reached_by else None
     seen = [p for p in endpoint.probes if p.reason not in UNSEEN_REASONS and p.verdict != excused]
@@ -131,7 +135,7 @@ async def _probes(ledger: Ledger, endpoint: Endpoint) -> list[Look]:
                 kept = await ledger.blob(digest)
                 if isinstance(kept, Blob) and not kept.private:
                     challenges[digest] = kept_challenge(kept.content)
-            looks.append(look_at_probe(entry.seq, probe, challenges.get(digest), listing))
+            looks.append(look_at_probe(entry.seq, probe, challenges.get(digest), listing, cap))
     return looks
 
 

@@ -53,7 +53,11 @@ _OTHER_WAY = ("asset", "extra.verifyingContract")
 
 
 def look_at_probe(
-    seq: int, probe: EndpointProbed, challenge: Challenge | None, listing: Listing
+    seq: int,
+    probe: EndpointProbed,
+    challenge: Challenge | None,
+    listing: Listing,
+    cap: int = ANY_PRICE,
 ) -> Look:
     """`challenge` is the 402 that it kept. Without one, the values at fault cannot be quoted."""
     l0, stages = probe.l0, set[Stage]({"probe"})
@@ -61,7 +65,7 @@ def look_at_probe(
         stages.add("terms")
     flaws = list(islice(_in_terms(challenge), MAX_FLAWS)) if challenge and "terms" in stages else []
     if l0.verdict == "pass":
-        flaws += [*_drifts(l0, listing.offers), *_unbuyable(l0, challenge, flaws)]
+        flaws += [*_drifts(l0, listing.offers), *_unbuyable(l0, challenge, cap, flaws)]
         flaws += [
             Flaw("terms", "head_failed", DIAGNOSES["head_failed"], "status of HEAD", found, "402")
             for found in {str(s.status or s.error) for s in probe.samples if s.fault == "seller"}
@@ -150,14 +154,16 @@ def _drifts(l0: L0Result, listed: tuple[Offer, ...]) -> Iterator[Flaw]:
                 yield _noted(code, field, live, f"{known}, as listed")
 
 
-def _unbuyable(l0: L0Result, challenge: Challenge | None, known: list[Flaw]) -> Iterator[Flaw]:
+def _unbuyable(
+    l0: L0Result, challenge: Challenge | None, cap: int, known: list[Flaw]
+) -> Iterator[Flaw]:
     """Why the buyer's own choice refuses these terms, unless a known flaw says it already."""
     try:
         if challenge:
-            choose_terms(challenge, ANY_PRICE)
+            choose_terms(challenge, cap)
             echoed_extensions(challenge.document or {})
         elif l0.offers:
-            choose_offer([(offer, None) for offer in l0.offers], ANY_PRICE)
+            choose_offer([(offer, None) for offer in l0.offers], cap)
     except Refused as refused:
         flaw = _refused_terms(refused, challenge or Challenge())
         if flaw.code not in l0.notes and all(flaw.field != other.field for other in known):
@@ -173,6 +179,8 @@ def _refused_terms(refused: Refused, challenge: Challenge) -> Flaw:
         found = dig(raw, *name.split(".")) if raw else getattr(refused.offer, name, None)
         said = DIAGNOSES["other_token"] if name in _OTHER_WAY else said
         return Flaw("terms", code, said, f"{place}.{name}", quoted(found), quoted(wanted))
+    if code == "over_cap" and refused.offer:
+        return Flaw("terms", code, said, *_too_dear(refused.offer, refused.limit))
     if code == "free":
         return Flaw("terms", code, said, f"{place}.amount", '"0"', "more than 0")
     if code == "extension_unknown":
@@ -216,11 +224,15 @@ def refusal_flaw(refusal: PaymentRefused) -> Flaw:
     where = ("request", refusal.detail or code, "one that we can buy")
     if code == "over_cap" and offer:
         limit = refusal.limit if isinstance(refusal, PaymentRefusedV2) else None
-        where = ("amount", usdc(offer.amount), f"at most {usdc(limit)}" if limit else "less")
+        where = _too_dear(offer, limit)
     elif code in ("payto_blocked", "own_wallet", "payto_changed") and offer:
         expected = "the listed one" if code == "payto_changed" else "another wallet"
         where = ("payTo", quoted(offer.pay_to), expected)
     return Flaw("refusal", code, REFUSALS[code], *where)
+
+
+def _too_dear(offer: Offer, cap: int | str | None) -> tuple[str, str, str]:
+    return "amount", usdc(offer.amount), "less" if cap is None else f"at most {usdc(cap)}"
 
 
 def _noted(code: str, field: str, found: str, expected: str) -> Flaw:

@@ -11,7 +11,7 @@ from api.diagnosis.unpaid import look_at_probe
 from ledger.days import DAY_MS, HOUR_MS, day_of
 from ledger.events.catalog import Listing
 from ledger.events.evaluations import GroundTruth
-from ledger.events.payments import PaymentAnsweredV2, PaymentRefusedV2
+from ledger.events.payments import PaymentAnsweredV2, PaymentRefusedV2, PlanAdopted
 from ledger.events.probes import EndpointProbed
 from probelog.jobs.probe import probe_all
 from probers.challenge import parse_challenge
@@ -131,6 +131,9 @@ async def test_a_price_over_the_cap_is_a_finding_until_it_changes(client, deploy
     assert (finding["found"], finding["expected"]) == ("2 USDC", "at most 0.25 USDC")
     await deployment.ledger.append(probed(URL, clock()))
     assert (await diagnosis(client))[1] == []
+    await deployment.ledger.append(PlanAdopted(1, "5000000", "1", 5, "0" * 64))
+    [finding] = (await diagnosis(client))[1]
+    assert (finding["code"], finding["expected"]) == ("over_cap", "at most 0.000001 USDC")
 
 
 async def test_a_purchase_that_missed_its_reference_shows_the_miss(client, deployment, clock):
