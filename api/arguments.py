@@ -30,7 +30,7 @@ MISSPELT_RATIO = 0.8
 # that looks like a misspelling is refused there.
 _TOLERANT_PATHS = (
     *("/rankings", "/.well-known/", "/receipts/"),  # TrustBench
-    *("/tier", "/score", "/badge/", "/api/services", "/api/digests"),  # Assay
+    *("/tier", "/score", "/badge/", "/api/services", "/api/recommend", "/api/digests"),  # Assay
     *("/api/v1/scores/batch", "/api/v1/payments/x402"),  # vet402 passes on its caller's objects
     *("/log/", "/api/badge/", "/health", "/api/health", "/metrics"),  # files and monitors
     *("/openapi.", "/llms", "/SKILL.md"),

@@ -10,6 +10,7 @@ from litestar.exceptions import HTTPException, ValidationException
 
 from ledger.errors import ClockJumped, MissingKey, StorageError, TooOld
 from ledger.text import clean
+from projections.answers.directory import BadCursor
 from projections.rules.urls import BadUrl
 from projections.store.view import NotReady
 
@@ -76,7 +77,7 @@ def as_api_error(request: AnyRequest, error: Exception) -> ApiError:
     match error:
         case ApiError():
             return error
-        case BadUrl():
+        case BadUrl() | BadCursor():
             return invalid_request(str(error))
         case ValidationException(extra=list(problems)) if problems:
             return invalid_request(" ".join(map(_naming_its_field, problems)))

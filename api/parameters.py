@@ -10,12 +10,13 @@ from litestar.params import PathParameter, QueryParameter
 from api.errors import AnyRequest, ApiError, invalid_request
 from projections.answers.endpoints import MAX_PAGE_SIZE
 from projections.rules.networks import BASE, is_evm_address, network_name, normalise_network
-from projections.rules.urls import MAX_URL_CHARS, BadUrl, normalise_url
+from projections.rules.urls import MAX_URL_CHARS, BadUrl, host_of, normalise_url, pasted_urls
 
 MAX_SEQ = 2**53 - 1
 NOT_COUNTED = "No purchase from this URL has counted yet. /api/v1/decision answers for any URL."
 
 Seq = Annotated[int, PathParameter(ge=0, le=MAX_SEQ)]
+Before = Annotated[int, QueryParameter(ge=0, le=MAX_SEQ)]
 Limit = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE_SIZE, description="Rows on a page.")]
 Text = Annotated[str | None, QueryParameter(max_length=MAX_URL_CHARS)]
 Url = Annotated[str, QueryParameter(max_length=MAX_URL_CHARS, description="An endpoint's URL.")]
@@ -62,6 +63,11 @@ def network_of(typed: str | int | None, supported: Collection[str], field: str =
         reason = f"{field}: give one of {', '.join(names)}."
         raise ApiError(400, "unsupported_chain", reason, supported=names)
     return network
+
+
+def host_named(typed: str) -> str:
+    """Of a host's name, or of any URL on it."""
+    return host_of(endpoint_url(pasted_urls(typed)[0], "host"))
 
 
 def endpoint_url(typed: str, field: str = "url") -> str:

@@ -14,9 +14,10 @@ from ledger.days import to_iso
 from ledger.events.claims import DisputeOpened
 from projections.answers.blocklist import is_blocked
 from projections.answers.disputed import disputed_subjects
-from projections.answers.lookup import find_endpoint
+from projections.answers.lookup import find_endpoint, find_pasted
 from projections.answers.stamp import Part
 from projections.rules.networks import normalise_address
+from projections.rules.urls import pasted_urls
 
 MAX_REASON_CHARS = 2000
 MAX_CONTACT_CHARS = 200
@@ -67,8 +68,9 @@ async def _about(desk: Desk, form: DisputeForm) -> About:
             raise invalid_request("url: name what you dispute with url, agentId or wallet.")
         return About(wallet)
     async with desk.projections.view() as view:
-        endpoint = await find_endpoint(view, endpoint_url(form.url))
+        endpoint = await find_pasted(view, form.url)
     if endpoint is None:
+        endpoint_url(pasted_urls(form.url)[0])  # says what is wrong with one that is no URL
         raise not_found("url: we publish nothing about this endpoint.")
     return About(wallet, endpoint=endpoint.url)
 

@@ -7,6 +7,7 @@ may set its own `request_max_body_size`.
 """
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias, cast
@@ -25,6 +26,7 @@ from api.errors import AnyRequest, ApiError, ErrorPage, invalid_request, is_brow
 from api.settings import ApiSettings
 from ledger.errors import StorageError
 
+_SEARCH = re.compile(rb"(?:^|&)q=[^&]*")  # any text is a search
 MAX_BODY_BYTES = 64 * 1024
 HEAD_ONLY = "probelog.head_only"
 """A key of the scope. Routes see HEAD as GET, so one that charges for its body must look here."""
@@ -77,7 +79,7 @@ class Front:
         reply = _Reply(send, scope, self._pacer, shareable=not authorized, varies=forwarded_origin)
         try:
             await self._admit(scope, reply, authorized)
-            if b"%00" in scope["query_string"]:
+            if b"%00" in (query := scope["query_string"]) and b"%00" in _SEARCH.sub(b"", query):
                 raise invalid_request("The query holds a NUL character.")
             length = noted.get(b"content-length", b"0")
             if scope["method"] not in _READS:

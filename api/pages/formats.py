@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from markupsafe import Markup, escape
 
@@ -14,19 +14,23 @@ from ledger.events.base import Event
 from ledger.events.evaluations import GroundTruth
 from ledger.text import clean
 from projections.answers.endpoints import l0_answer
+from projections.rules import networks
 from projections.rules.l2 import has_wrong_value
-from projections.rules.networks import BASE, BASE_USDC, is_evm_address, network_name
+from projections.rules.networks import USDC_DECIMALS, is_evm_address, network_name
 from projections.rules.rounding import points
-from projections.rules.urls import endpoint_id
+from projections.rules.urls import bracketed, endpoint_id, host_of
 
 NOT_MEASURED = "–"
-USDC_DECIMALS = 6
 
 
 def link(path: str, **query: object) -> str:
     """A path of ours, with those of the parameters that have a value."""
     given = urlencode({k: v for k, v in query.items() if v is not None and v != ""}, safe=",")
     return f"{path}?{given}" if given else path
+
+
+def seller(host: str) -> str:
+    return f"/seller/{quote(bracketed(host))}"
 
 
 def number(value: float | None, unit: str = "") -> str:
@@ -76,7 +80,7 @@ def usdc(atomic: int | str) -> str:
 
 def is_usdc(terms: Any) -> bool:
     """Of an offer or a purchase. We know no other token's decimals."""
-    return bool(terms.network == BASE and terms.asset.lower() == BASE_USDC)
+    return networks.is_usdc(terms.network, terms.asset)
 
 
 def price(terms: Any) -> str:
@@ -110,6 +114,9 @@ def xml_text(text: str) -> str:
 FILTERS: dict[str, Callable[..., object]] = {
     **{f.__name__: f for f in (number, count, percent, signed, moment, span, usdc, price, short)},
     "miss": miss,
+    "seller": seller,
+    "bracketed": bracketed,
+    "host": host_of,
     "is_wrong": has_wrong_value,
     "web_link": web_link,
     "xml_text": xml_text,
@@ -125,5 +132,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     "family": family,
     "of_family": lambda counts, name: sum(n for kind, n in counts.items() if family(kind) == name),
     "bare": lambda url: url.removeprefix("https://"),
+    "labelled": lambda codes: [(code, code.capitalize()) for code in codes],
     "spaced": lambda code: code.replace("_", " "),
 }

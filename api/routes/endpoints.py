@@ -1,39 +1,34 @@
 """Endpoints, their history, and the state of the whole catalog."""
 
-from decimal import Decimal
 from typing import Annotated
 
 from litestar import Router, get
-from litestar.params import FromQuery, PathParameter, QueryParameter
+from litestar.params import PathParameter
+from msgspec.structs import asdict
 
 from api.context import Context, Injected
 from api.diagnosis.findings import Finding, diagnose
 from api.errors import not_found
 from api.event_feed import pick_page
 from api.pages.wording import REASONS, Reasons
-from api.parameters import Cursor, Limit, SeqCursor, Text
+from api.parameters import Limit, SeqCursor, Text
 from api.rendering import BRIEFLY, StoredEntry, verbatim
-from ledger.events.probes import L0Verdict
+from api.selections import SELECTION, ListCursor
+from projections.answers.directory import Selection
 from projections.answers.endpoints import (
     PAGE_SIZE,
     EndpointAnswer,
     EndpointList,
     endpoint_answer,
     endpoint_list,
-    priced_up_to,
 )
 from projections.answers.lookup import find_endpoint
 from projections.answers.stamp import Stamped, stamp
 from projections.answers.state import ObservatoryState, observatory_state
 from projections.folds.endpoints import ENDPOINTS
-from projections.rules.terms import Tier
 from projections.rules.urls import endpoint_id
 
 EndpointId = Annotated[str, PathParameter(description="32 hex digits, from the list.")]
-Usdc = Annotated[
-    str | None,
-    QueryParameter(pattern=r"^[0-9]{1,9}(\.[0-9]{1,18})?$", description="USDC, such as 0.01."),
-]
 NO_SUCH_ID = "No endpoint has this id. Find one with /api/v1/endpoints?url=."
 
 
@@ -50,25 +45,18 @@ class Diagnosis(Stamped, frozen=True):
     findings: list[Finding]
 
 
-@get("/endpoints")
+@get("/endpoints", dependencies=SELECTION)
 async def list_endpoints(
     context: Injected[Context],
-    q: Text = None,
-    network: Text = None,
-    verdict: FromQuery[L0Verdict | None] = None,
-    tier: FromQuery[Tier | None] = None,
-    maxPrice: Usdc = None,
+    selection: Injected[Selection],
     url: Text = None,
-    cursor: Cursor = None,
+    cursor: ListCursor = None,
     limit: Limit = PAGE_SIZE,
 ) -> EndpointList:
-    """Endpoints in the order of their ids. With `url`, only the one that it means, if any."""
+    """Endpoints by id, or by relevance to `q`. With `url`, only the one that it means, if any."""
     async with context.projections.view() as view:
         if url is None:
-            page = await endpoint_list(
-                view, q=q, network=network, verdict=verdict, tier=tier, cursor=cursor, limit=limit
-            )
-            return page if maxPrice is None else priced_up_to(page, Decimal(maxPrice))
+            return await endpoint_list(view, cursor=cursor, limit=limit, **asdict(selection))
         found = await find_endpoint(view, url)
         answer = await endpoint_answer(view, endpoint_id(found.url)) if found else None
         return EndpointList(endpoints=[answer] if answer else [], next_cursor=None, **stamp(view))

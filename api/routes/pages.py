@@ -3,10 +3,19 @@
 from litestar import Router
 from litestar.di import Provide
 
-from api.pages.routes import counterparties, endpoints, evidence, forms, ledger, overview, reference
+from api.pages.routes import (
+    counterparties,
+    endpoints,
+    evidence,
+    forms,
+    ledger,
+    overview,
+    reference,
+    sellers,
+)
 from api.pages.site import Visit
 
-_MODULES = (overview, endpoints, evidence, ledger, counterparties, forms, reference)
+_MODULES = (overview, endpoints, sellers, evidence, ledger, counterparties, forms, reference)
 
 ROUTER = Router(
     "/",

@@ -6,9 +6,11 @@ from msgspec.structs import asdict
 from api.context import Context, Injected
 from api.parameters import Cursor, Limit, Text
 from api.rendering import BRIEFLY
+from api.selections import Words, search_text
 from ledger.storage.keyring import signature_of
 from projections.answers.endpoints import MAX_PAGE_SIZE
 from projections.answers.rankings import Ranking, Rankings, rankings, scorecard_payload
+from projections.answers.recommendations import DEFAULT_LIMIT, Recommendations, recommendations
 from projections.answers.stamp import Stamped, stamp
 
 
@@ -57,8 +59,19 @@ async def get_signed_rankings(
     return SignedRankings(success=True, data=rows, next_cursor=page.next_cursor, **stamp(view))
 
 
+@get("/api/recommend", cache_control=BRIEFLY)
+async def get_recommendations(
+    context: Injected[Context], q: Words = None, limit: Limit = DEFAULT_LIMIT
+) -> Recommendations:
+    """The best results of a search, the scored apart from the others. None is a BLOCK."""
+    async with context.projections.view() as view:
+        return await recommendations(view, search_text(q), limit)
+
+
 def _named(capability: str | None) -> str | None:
     return capability and capability.strip().lower()
 
 
-ROUTER = Router("/", route_handlers=[get_rankings, get_signed_rankings], tags=["Rankings"])
+ROUTER = Router(
+    "/", route_handlers=[get_rankings, get_signed_rankings, get_recommendations], tags=["Rankings"]
+)

@@ -35,7 +35,6 @@ from ledger.text import clean
 from probers.buying.settings import USDC_DECIMALS, in_usdc
 from probers.chain.shapes import Word
 from probers.outbound.client import Outbound
-from projections.answers.endpoints import MAX_QUERY_CHARS
 from projections.answers.receipts import Receipt, private_receipt_of, receipt_of
 from projections.rules.capability import CAPABILITIES
 
@@ -46,7 +45,7 @@ class RouteRequest(Struct, frozen=True):
     capability: str
     max_price: Annotated[str | int | float, Meta(description="Atomic units: 0.01 USDC is 10000.")]
     payer_address: str
-    q: Annotated[str, Meta(max_length=MAX_QUERY_CHARS)] | None = None
+    q: str | None = None
 
 
 class Route(Provider, frozen=True, kw_only=True):

@@ -12,13 +12,12 @@ from api.accountability.submissions import Submission, submission_of, submit
 from api.context import Context, Injected
 from api.edge.front import CLIENT
 from api.errors import AnyRequest, not_found
-from api.parameters import Cursor, Limit, endpoint_url
+from api.parameters import Cursor, Limit, host_named
 from api.rendering import BRIEFLY
 from probers.outbound.client import Outbound
 from projections.answers.endpoints import PAGE_SIZE
 from projections.answers.sellers import SellerAnswer, seller_answer
 from projections.answers.stamp import Part
-from projections.rules.urls import host_of
 
 Host = Annotated[str, PathParameter(description="Such as api.example.com.")]
 _BAD_SAMPLE = {
@@ -38,7 +37,7 @@ async def get_seller(
     context: Injected[Context], host: Host, cursor: Cursor = None, limit: Limit = PAGE_SIZE
 ) -> SellerAnswer:
     """One host's totals, its payees, and its endpoints with the worst first."""
-    host = host_of(endpoint_url(f"https://{host.strip()}", "host"))
+    host = host_named(host)
     async with context.projections.view() as view:
         if not (answer := await seller_answer(view, host, cursor=cursor, limit=limit)):
             raise not_found("We track no endpoint on this host.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import httpx
 
+from api.selections import search_text
 from ledger.events.catalog import Listing, Offer
 from probers.buying.inputs import Request
 from probers.buying.offers import Written, choose_offer
@@ -16,9 +17,10 @@ from probers.challenge import Challenge, parse_challenge
 from probers.liveness.requests import SAFE_METHODS, listed_request, methods_to_try
 from probers.outbound.client import Outbound
 from projections.answers.decisions import DecisionAnswer, GivenQuote, decision_answer, decision_for
-from projections.answers.endpoints import word_tests
+from projections.answers.directory import Selection, delivering
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.exclusions import EXCLUSIONS
+from projections.rules.urls import host_of
 from projections.store.runner import Projections
 from projections.store.view import View
 
@@ -69,20 +71,15 @@ def _quote(offer: Offer) -> GivenQuote:
 
 
 async def _candidates(view: View, wanted: Wanted, outbound: Outbound) -> list[Endpoint]:
-    """Those that are ALLOW on their recorded offers, by composite, purchases and liveness."""
-    tests = [("capability = ?", wanted.capability), *word_tests(wanted.q)]
-    rows = await view.select(
-        f"SELECT key, host FROM {view.table(ENDPOINTS)} WHERE bought = 1 AND listed = 1"
-        f" AND attempts > 0 AND {' AND '.join(sql for sql, _ in tests)}"
-        " ORDER BY COALESCE(composite_tenths, -1) DESC, attempts DESC, COALESCE(ranking, 'z'), key"
-        " LIMIT ?",
-        (*(value for _, value in tests), MAX_CONSIDERED),
-    )
-    keys = [key for key, host in rows if host not in outbound.excluded]
+    """Those that are ALLOW on their recorded offers, in the order of a search."""
+    selection = Selection(search_text(wanted.q), capability=wanted.capability)
+    keys = await delivering(view, selection, MAX_CONSIDERED)
     found: dict[Offer, Endpoint] = {}
     for start in range(0, len(keys), PAGE_ENDPOINTS):
         page = await view.get_many(ENDPOINTS, keys[start : start + PAGE_ENDPOINTS])
         for endpoint in page.values():
+            if host_of(endpoint.url) in outbound.excluded:
+                continue
             try:
                 offer, _ = choose_offer([(o, None) for o in endpoint.offers], wanted.max_price)
             except Refused:

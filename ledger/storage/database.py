@@ -30,6 +30,12 @@ class Transaction(Snapshot, Protocol):
 
     async def execute_many(self, sql: str, rows: Iterable[Params]) -> None: ...
 
+    async def create_text_index(self, table: str) -> None:
+        """Makes a table of `rowid` and `terms`, whose English words `terms MATCH ?` finds by stem.
+
+        A query holds lower-case words, `beginning*`, brackets, AND, OR and `a NOT b`.
+        """
+
     async def refuse_changes(self, table: str) -> None:
         """Adds triggers that refuse UPDATE and DELETE."""
 

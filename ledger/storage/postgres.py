@@ -64,6 +64,13 @@ class _Connection:
     async def execute_many(self, sql: str, rows: Iterable[Params]) -> None:
         await self.raw.cursor().executemany(translate(sql), rows)
 
+    async def create_text_index(self, table: str) -> None:
+        await self.execute(
+            f"CREATE TABLE {table} (rowid INTEGER PRIMARY KEY, terms TEXT, stems tsvector"
+            " GENERATED ALWAYS AS (to_tsvector('english', terms)) STORED);"
+            f" CREATE INDEX ON {table} USING gin (stems)"
+        )
+
     async def refuse_changes(self, table: str) -> None:
         await self.execute(
             "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql"

@@ -18,6 +18,10 @@ _WORDS = {
     "WITHOUT ROWID": "",
     "LIKE": "ILIKE",
 }
+_MATCH = (
+    "stems @@ to_tsquery('english', REPLACE(REPLACE(REPLACE(REPLACE("
+    "?, ' AND ', '&'), ' OR ', '|'), ' NOT ', '&!'), '*', ':*'))"
+)
 _TOKEN = re.compile(rf"'[^']*'|\?|\b(?:{'|'.join(_WORDS)})\b")
 
 
@@ -26,7 +30,7 @@ def translate(sql: str) -> bytes:
     numbers = count(1)
     return _TOKEN.sub(
         lambda found: f"${next(numbers)}" if found[0] == "?" else _WORDS.get(found[0], found[0]),
-        sql,
+        sql.replace("terms MATCH ?", _MATCH),
     ).encode()
 
 

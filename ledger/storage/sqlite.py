@@ -42,6 +42,11 @@ class _Connection:
         # A cursor that is left to the garbage collector resets its statement from the wrong thread.
         await (await self.raw.executemany(sql, rows)).close()
 
+    async def create_text_index(self, table: str) -> None:
+        await self.execute(
+            f"CREATE VIRTUAL TABLE {table} USING fts5(terms, tokenize = porter, columnsize = 0)"
+        )
+
     async def refuse_changes(self, table: str) -> None:
         for action in ("UPDATE", "DELETE"):
             await self.execute(

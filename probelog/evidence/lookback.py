@@ -33,7 +33,7 @@ _OF_PURCHASES = (PurchaseEvent, EvidenceRetracted)  # a payee's record spans hos
 
 class Shown(EndpointAnswer, frozen=True, kw_only=True):
     quality: QualityAnswer
-    decision: DecisionAnswer  # with no quote
+    decision: DecisionAnswer  # type: ignore[assignment]  # in full, where a list has one word
 
 
 class LaterCorrection(Part, frozen=True):
@@ -65,7 +65,7 @@ async def shown(view: View, endpoint: Endpoint) -> Shown:
     if (answer := await endpoint_answer(view, endpoint_id(endpoint.url))) is None:
         raise ProbelogError(f"The projections have lost {endpoint.url}. Run `probelog rebuild`.")
     decision = await decision_for(view, endpoint, GivenQuote())
-    return Shown(**asdict(answer), quality=quality_of(view, endpoint), decision=decision)
+    return Shown(**asdict(answer) | {"decision": decision}, quality=quality_of(view, endpoint))
 
 
 class Excerpt:

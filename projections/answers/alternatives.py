@@ -32,7 +32,7 @@ async def alternatives_to(view: View, url: str) -> list[str]:
 
 def _words(text: str) -> set[str]:
     """Those of its path, name and description."""
-    return set(re.findall(r"[^\W\d_]{3,}", text.split("/", 3)[-1])) - _EMPTY_WORDS
+    return set(re.findall(r"[^\W\d_]{3,}", text.lower().split("/", 3)[-1])) - _EMPTY_WORDS
 
 
 def _likeness(ours: set[str], theirs: set[str]) -> float:

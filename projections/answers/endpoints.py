@@ -1,28 +1,28 @@
 """One endpoint, and the searchable list of them."""
 
 from collections.abc import Mapping
-from decimal import Decimal
+from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec import UNSET, UnsetType
 
 from ledger.days import to_iso
 from ledger.events.catalog import Offer
 from ledger.events.probes import L0Verdict
-from ledger.text import clean
+from ledger.events.verdicts import Recommendation
+from projections.answers.blocklist import entries_listing
+from projections.answers.directory import Selection, find
 from projections.answers.purchases import L1Answer, L2Answer, l1_answer, l2_answer
 from projections.answers.stamp import Part, Stamped, iso_or_null, stamp
 from projections.folds.endpoints import ENDPOINTS, Endpoint, liveness_of
 from projections.folds.exclusions import EXCLUSIONS, Exclusion
-from projections.rules.networks import normalise_network
+from projections.rules.networks import in_whole_usdc
 from projections.rules.rounding import ratio
-from projections.rules.terms import Tier
-from projections.rules.urls import endpoint_id, host_of
+from projections.rules.terms import Quality, Quote, Tier
+from projections.rules.urls import host_of
 from projections.store.view import View
 
 PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
-MAX_QUERY_CHARS = 2048
-MAX_QUERY_WORDS = 8
 
 
 class OfferAnswer(Part, frozen=True):
@@ -99,11 +99,22 @@ class EndpointAnswer(Stamped, frozen=True):
     l1: L1Answer
     l2: L2Answer
     tier: Tier
+    decision: Recommendation | UnsetType = UNSET  # with no quote; from rules version 2 on
+    price_usdc: float | UnsetType | None = UNSET  # likewise
 
 
 class EndpointList(Stamped, frozen=True):
     endpoints: list[EndpointAnswer]
     next_cursor: str | None
+
+
+class Row(NamedTuple):
+    """What every list says of an endpoint."""
+
+    id: str
+    endpoint: Endpoint
+    scores: Quality
+    decision: Recommendation  # with no quote
 
 
 async def endpoint_answer(view: View, key: str) -> EndpointAnswer | None:
@@ -113,71 +124,40 @@ async def endpoint_answer(view: View, key: str) -> EndpointAnswer | None:
 
 
 async def endpoint_list(
-    view: View,
-    *,
-    q: str | None = None,
-    network: str | None = None,
-    verdict: str | None = None,
-    tier: str | None = None,
-    cursor: str | None = None,
-    limit: int = PAGE_SIZE,
+    view: View, *, cursor: str | None = None, limit: int = PAGE_SIZE, **selected: Any
 ) -> EndpointList:
-    """In the order of their ids, which new evidence never changes."""
-    tests = [("key > ?", clean(cursor or "", 64)), *word_tests(q)]
-    if network:
-        tests.append(network_test(network))
-    if verdict:
-        tests.append(("verdict = ?", verdict))
-    if tier:
-        tests.append(("tier = ?", tier))
-    rows = await view.select(
-        f"SELECT key FROM {view.table(ENDPOINTS)} WHERE {' AND '.join(sql for sql, _ in tests)}"
-        " ORDER BY key LIMIT ?",
-        (*(value for _, value in tests), limit + 1),
-    )
-    keys = [key for (key,) in rows[:limit]]
+    """Takes the fields of a `Selection`. No new evidence changes the default order, that of ids."""
+    found = await find(view, Selection(**selected), cursor, limit)
     return EndpointList(
-        endpoints=await _answers(view, keys),
-        next_cursor=keys[-1] if len(rows) > limit else None,
-        **stamp(view),
+        endpoints=await _answers(view, found.keys), next_cursor=found.next_cursor, **stamp(view)
     )
 
 
-def priced_up_to(page: EndpointList, usdc: Decimal) -> EndpointList:
-    """The rows of a page that have an offer at this price or less."""
+async def rows_of(view: View, keys: list[str]) -> list[Row]:
+    endpoints = await view.get_many(ENDPOINTS, keys)
+    lists = await entries_listing(view, {p for one in endpoints.values() for p in one.payees})
 
-    def fits(offer: OfferAnswer) -> bool:
-        return offer.amount.isdecimal() and Decimal(offer.amount) <= usdc * 10**6
+    def row(key: str, one: Endpoint) -> Row:
+        scores = one.quality(view.as_of)
+        blocked_by = [seq for payee in one.payees for seq in lists[payee]]
+        decision = one.rules.decide(one.standing(scores, view.as_of), Quote(), blocked_by)
+        return Row(key, one, scores, decision.recommendation)
 
-    return replace(page, endpoints=[e for e in page.endpoints if any(map(fits, e.offers))])
-
-
-def word_tests(q: str | None) -> list[tuple[str, str]]:
-    """For each word of a search, a condition on the endpoints' table and its parameter."""
-    words = clean(q or "", MAX_QUERY_CHARS).lower().split()[:MAX_QUERY_WORDS]
-    return [("words LIKE ? ESCAPE '!'", _containing(word)) for word in words]
-
-
-def network_test(network: str) -> tuple[str, str]:
-    wanted = normalise_network(clean(network, MAX_QUERY_CHARS))
-    return "networks LIKE ? ESCAPE '!'", _containing(f"\n{wanted}\n")
-
-
-def _containing(text: str) -> str:
-    return "%" + text.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+    return [row(key, one) for key, one in endpoints.items()]
 
 
 async def _answers(view: View, keys: list[str]) -> list[EndpointAnswer]:
-    endpoints = (await view.get_many(ENDPOINTS, keys)).values()
-    exclusions = await view.get_many(EXCLUSIONS, {host_of(e.url) for e in endpoints})
-    return [_answer(view, endpoint, exclusions) for endpoint in endpoints]
+    rows = await rows_of(view, keys)
+    exclusions = await view.get_many(EXCLUSIONS, {host_of(row.endpoint.url) for row in rows})
+    return [_answer(view, row, exclusions) for row in rows]
 
 
-def _answer(view: View, endpoint: Endpoint, exclusions: Mapping[str, Exclusion]) -> EndpointAnswer:
+def _answer(view: View, row: Row, exclusions: Mapping[str, Exclusion]) -> EndpointAnswer:
+    key, endpoint, scores, decision = row
     listing, excluded = endpoint.listing, exclusions.get(host_of(endpoint.url))
-    scores = endpoint.quality(view.as_of)
+    with_decision = view.rules.ranks_blocked_last
     return EndpointAnswer(
-        id=endpoint_id(endpoint.url),
+        id=key,
         url=endpoint.url,
         name=name_of(endpoint),
         description=listing.description if listing else "",
@@ -203,6 +183,8 @@ def _answer(view: View, endpoint: Endpoint, exclusions: Mapping[str, Exclusion])
         l1=l1_answer(endpoint.purchases, scores, view.as_of),
         l2=l2_answer(scores),
         tier=scores.tier,
+        decision=decision if with_decision else UNSET,
+        price_usdc=in_whole_usdc(endpoint.price) if with_decision else UNSET,
         **stamp(view),
     )
 

@@ -4,6 +4,7 @@ It also lists the tracked URLs that share a path, so that a client can choose am
 its query private.
 """
 
+from contextlib import suppress
 from itertools import combinations
 
 from ledger.checkpoints import Checkpoint
@@ -12,7 +13,15 @@ from ledger.storage.database import marks
 from projections.answers.stamp import card_stamp, payload_of
 from projections.folds.endpoints import ENDPOINTS, ROUTE_ORDER, Endpoint
 from projections.rules.terms import MAX_SIBLINGS, VALID_MS, Match, Sibling
-from projections.rules.urls import ANY_SEGMENT, endpoint_id, normalise_url
+from projections.rules.urls import (
+    ANY_SEGMENT,
+    BadUrl,
+    endpoint_id,
+    host_of,
+    normalise_url,
+    pasted_urls,
+    split_url,
+)
 from projections.store.view import View
 
 MAX_SHAPES_PER_READ = 1024
@@ -27,6 +36,25 @@ async def find_endpoint(view: View, url: str) -> Endpoint | None:
     """The endpoint that a URL surely means, and none for an ambiguous one. Raises BadUrl."""
     key = (await match_url(view, url)).key
     return await view.get(ENDPOINTS, key) if key else None
+
+
+async def find_pasted(view: View, typed: str) -> Endpoint | None:
+    """As `find_endpoint`, for a URL as people paste it: in quotes, or with another or no scheme."""
+    for url in pasted_urls(typed):
+        with suppress(BadUrl):
+            if found := await find_endpoint(view, url):
+                return found
+    return None
+
+
+async def tracked_host(view: View, typed: str) -> str | None:
+    """The host that pasted text names with no path, if we track an endpoint on it."""
+    with suppress(BadUrl):
+        url = normalise_url(pasted_urls(typed)[0])
+        sql = f"SELECT host FROM {view.table(ENDPOINTS)} WHERE host = ? LIMIT 1"
+        if split_url(url)[1] == "/" and await view.select(sql, (host_of(url),)):
+            return host_of(url)
+    return None
 
 
 async def match_url(view: View, url: str) -> Match:

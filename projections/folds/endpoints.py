@@ -14,7 +14,8 @@ from projections.folds.probing import PROBING, Probing
 from projections.rules import liveness as live
 from projections.rules.capability import capability_of
 from projections.rules.facts import BLIND_REASONS, Probe, Purchase
-from projections.rules.networks import is_test_network
+from projections.rules.merit import Merit, group_of, rank_of
+from projections.rules.networks import MAX_PRICE, is_test_network, is_usdc
 from projections.rules.sellers import tallies
 from projections.rules.terms import (
     GRADING_WINDOW_MS,
@@ -142,6 +143,18 @@ class Endpoint(Struct, frozen=True, gc=False):
         return list(dict.fromkeys(offer.network for offer in self.offers))
 
     @property
+    def on_test_network(self) -> bool:
+        """It takes only money that is worth nothing."""
+        return bool(offers := self.offers) and all(is_test_network(o.network) for o in offers)
+
+    @property
+    def price(self) -> int | None:
+        """Its lowest in atomic USDC. One on a test network counts only if it has no others."""
+        offers = [o for o in self.offers if not is_test_network(o.network)] or self.offers
+        asked = [int(o.amount) for o in offers if is_usdc(o.network, o.asset)]
+        return min(*asked, MAX_PRICE) if asked else None
+
+    @property
     def capability(self) -> str:
         texts = (listing.name, listing.description) if (listing := self.listing) else ()
         return capability_of(split_url(self.url)[1], *texts)
@@ -176,14 +189,17 @@ class EndpointColumns(Columns, frozen=True):
     host: str
     route: str  # origin and path, for look-ups that ignore the query
     template: str | None  # the shape of its route, where that has placeholders
-    words: str
+    words: str  # its URL, name and description, as three lines
     listed: int
     networks: str  # each between line breaks, which no name holds
     capability: str
     verdict: str
     reason: str | None
     ranking: str | None  # sorts best first; null for the unranked
-    standing: str  # sorts by composite, then as `ranking` does, with the unranked last
+    standing: str  # sorts by merit, then as `ranking` does, with the unranked last
+    place: int  # sorts by merit and id, so a probe seldom changes it
+    price: int | None
+    by_price: str  # sorts the cheapest first, then by merit
     probed_at: int | None
     swept_at: int | None
     retry_at: int | None
@@ -220,20 +236,26 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         decision = endpoint.rules.decide(standing, Quote(), ()).recommendation
         until = min(until, standing.until, _next_ageing(endpoint, as_of))
     sales = tallies(endpoint.purchases, as_of) if endpoint.purchases else None
+    group = group_of(decision, l0.verdict, scores)
+    merit = Merit(not endpoint.listed, endpoint.on_test_network, group, rank_of(scores))
+    by_merit, price = f"{merit.section:02}{merit.rank:03}", endpoint.price
     return EndpointColumns(
         until=until,
         url=url,
         host=host_of(url),
         route=origin + path,
         template=template_shape(origin, template) if template else None,
-        words=(f"{url} {listing.name} {listing.description}" if listing else url).lower(),
+        words=f"{url}\n{listing.name}\n{listing.description}" if listing else f"{url}\n\n",
         listed=int(endpoint.listed),
         networks="\n".join(["", *sorted(endpoint.networks), ""]),
         capability=endpoint.capability,
         verdict=l0.verdict,
         reason=l0.basis.reason if l0.basis else None,
         ranking=ranking,
-        standing=f"{1001 if composite is None else 1000 - composite:04}{ranking or 'z'}",
+        standing=f"{by_merit}{1000 - (composite or 0):04}{ranking or 'z'}",
+        place=merit.place(endpoint_id(url)),
+        price=price,
+        by_price=f"{MAX_PRICE + 1 if price is None else price:019}{by_merit}",
         probed_at=endpoint.probes[-1].at if endpoint.probes else None,
         swept_at=endpoint.probing.swept_at,
         retry_at=l0.retry_at,
@@ -278,7 +300,7 @@ ROUTE_ORDER = "listed DESC, LENGTH(url), SUBSTR(url, LENGTH(route))"
 
 ENDPOINTS = Joined(
     name="endpoints",
-    version=8,
+    version=9,
     parts=(LISTINGS, PROBING, BUYING),
     read=Endpoint.of,
     columns=EndpointColumns,
@@ -289,6 +311,8 @@ ENDPOINTS = Joined(
         "template, listed DESC, key",
         "ranking",
         "standing, key",
+        "place",
+        "by_price, key",
         "bought",
         "host, severity, key",
     ),

@@ -23,7 +23,7 @@ from ledger.events.payments import (
 )
 from projections.folds.base import NEVER, Columns, Context, Fold
 from projections.rules.facts import Evaluation, Fate, Purchase, Reply
-from projections.rules.networks import normalise_address
+from projections.rules.networks import MAX_PRICE, is_test_network, is_usdc, normalise_address
 from projections.rules.terms import WINDOW_MS
 from projections.rules.urls import host_of
 from projections.rules.versions import Rules
@@ -140,11 +140,13 @@ class PurchaseColumns(Columns, frozen=True):
     tx_hash: str | None
     host: str
     pay_to: str
+    usdc: int  # its atomic price, if that is real USDC
 
 
 def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
     purchase = bought.purchase
     recent = purchase.at > as_of - WINDOW_MS
+    real = is_usdc(purchase.network, purchase.asset) and not is_test_network(purchase.network)
     return PurchaseColumns(
         until=purchase.at + WINDOW_MS if recent else NEVER,
         seq=purchase.seq,
@@ -155,12 +157,13 @@ def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
         tx_hash=purchase.tx_hash and purchase.tx_hash.lower(),
         host=host_of(bought.url),
         pay_to=purchase.pay_to,
+        usdc=min(int(purchase.amount), MAX_PRICE) if real else 0,
     )
 
 
 PURCHASES = Fold(
     name="purchases",
-    version=4,
+    version=5,
     state=Bought,
     events=(PurchaseEvent, EvidenceRetracted),
     keys=_keys,
@@ -175,5 +178,6 @@ PURCHASES = Fold(
         "day, outcome",
         "outcome, seq",
         "pay_to, recent, outcome",
+        "host, seq",
     ),
 )

@@ -5,6 +5,8 @@ import re
 BASE = "eip155:8453"
 SOLANA = "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp"
 BASE_USDC = "0x833589fcd6edb6e08f4c7c32d4f71b54bda02913"
+USDC_DECIMALS = 6
+MAX_PRICE = 10**18 - 1  # atomic units; a database's integers hold no more digits
 
 NETWORK_IDS = {
     "abstract": "eip155:2741",
@@ -38,6 +40,25 @@ _TEST_NETWORKS = frozenset(
     for name, caip2 in NETWORK_IDS.items()
     if name.endswith(("sepolia", "testnet", "devnet", "fuji", "amoy"))
 )
+_USDC = {
+    NETWORK_IDS[name]: address
+    for name, address in {
+        "arbitrum": "0xaf88d065e77c8cc2239327c5edb3a432268e5831",
+        "arbitrum-sepolia": "0x75faf114eafb1bdbe2f0316df893fd58ce46aa4d",
+        "avalanche": "0xb97ef9ef8734c71904d8002f8b6bc66dd9c48a6e",
+        "base": BASE_USDC,
+        "base-sepolia": "0x036cbd53842c5426634e7929541ec2318f3dcf7e",
+        "celo": "0xceba9300f2b948710d2653dd7b07f33a8b32118c",
+        "ethereum": "0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48",
+        "monad": "0x754704bc059f8c67012fed69bc8a327a5aafb603",
+        "polygon": "0x3c499c542cef5e3811e1192ce70d8cc03d5c3359",
+        "sei": "0xe15fc38f6d8c56af07bbcbe3baf5708a2bf42392",
+        "sei-testnet": "0x4fcf1784b31630811181f670aea7a7bef803eaed",
+        "solana": "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v",
+        "solana-devnet": "4zMMC9srt5Ri5X14GAgXhaHii3GnPAEERYPJgZJDncDU",
+        "solana-testnet": "4zMMC9srt5Ri5X14GAgXhaHii3GnPAEERYPJgZJDncDU",
+    }.items()
+}
 _ALIASES = {
     "arbitrum-one": "arbitrum",
     "bnb": "bsc",
@@ -67,6 +88,15 @@ def network_name(network: str) -> str:
 def is_test_network(network: str) -> bool:
     """True for the known ones, whose money is worth nothing."""
     return network in _TEST_NETWORKS
+
+
+def is_usdc(network: str, asset: str) -> bool:
+    """True for USDC on the networks where we know its address. We know no other token's worth."""
+    return _USDC.get(network) in (asset, asset.lower())
+
+
+def in_whole_usdc(atomic: int | None) -> float | None:
+    return None if atomic is None else atomic / 10**USDC_DECIMALS
 
 
 def is_evm_address(text: str) -> bool:

@@ -10,6 +10,7 @@ from ledger.text import clean, is_clean
 MAX_URL_CHARS = 2048
 ANY_SEGMENT = "*"  # itself a placeholder, so no literal segment equals it
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_OPENING, _CLOSING = " \"'`<(“‘„«", " \"'`>)”’“».,;"
 _HOST = re.compile(r"[^\s/\\?#@%<>^|\"'`{}*,;]+")
 _UP_TO_HOST = re.compile(r"(\w+:/+)?(?:[^/]*@)?([^/?#]*)")
 # Only a segment's first opening brace is tried, which keeps the search linear.
@@ -46,12 +47,21 @@ def normalise_url(url: str) -> str:
         raise BadUrl(url, "it does not begin with http:// or https://")
     if not host or not _HOST.fullmatch(host):
         raise BadUrl(url, "it names no valid host")
-    authority = f"[{host}]" if ":" in host else host
+    authority = bracketed(host)
     if port not in (None, _DEFAULT_PORTS[parts.scheme]):
         authority += f":{port}"
     url = f"{parts.scheme}://{authority}{parts.path}{'?' if parts.query else ''}{parts.query}"
     _require_short(url)  # some letters are longer in lower case
     return url
+
+
+def pasted_urls(typed: str) -> list[str]:
+    """What pasted text may mean, the likeliest first: without its wrapping, under each scheme."""
+    if (text := typed.strip()).startswith(tuple(_OPENING)):
+        text = text.lstrip(_OPENING).rstrip(_CLOSING)
+    scheme, rest = text.split("://", 1) if re.match(r"\w+://", text) else ("https", text)
+    ends = dict.fromkeys([rest.lstrip("/"), rest.lstrip("/").rstrip(_CLOSING + "/")])
+    return [f"{one}://{end}" for end in ends for one in dict.fromkeys([scheme, "https", "http"])]
 
 
 def is_short(url: str) -> bool:
@@ -82,6 +92,11 @@ def host_of(url: str) -> str:
     if authority.startswith("["):
         return authority[1:].partition("]")[0]
     return authority.partition(":")[0].rstrip(".")
+
+
+def bracketed(host: str) -> str:
+    """A host as a URL spells it."""
+    return f"[{host}]" if ":" in host else host
 
 
 def is_placeholder(segment: str) -> bool:

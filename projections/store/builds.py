@@ -51,6 +51,10 @@ class Build(NamedTuple):
     def history(self, fold: Projection[Any]) -> str:
         return f"{self.name}_{fold.name}_history"
 
+    @property
+    def texts(self) -> str:
+        return f"{self.name}_texts"
+
 
 @cache
 def layout() -> str:
@@ -153,6 +157,7 @@ async def drop_retired(transaction: Transaction, now: int) -> None:
 async def _drop(transaction: Transaction, condition: str, value: str | int) -> None:
     gone = await transaction.fetch(f"DELETE FROM builds WHERE {condition} RETURNING name", (value,))
     if prefixes := tuple(f"{name}_" for (name,) in gone):
-        for table in await transaction.tables():
+        # Sorted, so that a text index goes before the tables in which SQLite keeps it.
+        for table in sorted(await transaction.tables()):
             if table.startswith(prefixes):
-                await transaction.execute(f"DROP TABLE {table}")
+                await transaction.execute(f"DROP TABLE IF EXISTS {table}")

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cache
 from itertools import groupby, repeat
 from operator import attrgetter
@@ -21,7 +22,7 @@ from projections.folds.endpoints import ENDPOINTS
 from projections.folds.news import LAST_NIGHT, NEWS, RATINGS, News, Rerated
 from projections.rules.terms import WINDOW_MS
 from projections.rules.versions import Rules, rules_of
-from projections.store import builds
+from projections.store import builds, text_index
 from projections.store.builds import HISTORY_SPAN_BITS, Build
 from projections.store.midnight import UNSETTLED, Midnight
 from projections.store.states import NO_STATE, Held, encode_state, read_states, state_of
@@ -35,8 +36,9 @@ _kind_of = attrgetter("event.__class__")
 
 
 class Folding:
-    def __init__(self, build: Build, *, history: bool = True) -> None:
-        self.build = build
+    def __init__(self, build: Build, *, history: bool = True, searched: bool = False) -> None:
+        """A `searched` build has a text index, which is kept level with its endpoints."""
+        self.build, self._searched = build, searched
         position = build.position
         self._held = {part: Held(part) for fold in PROJECTIONS for part in fold.parts}
         self._context = Context(
@@ -217,7 +219,11 @@ class Folding:
         if derive := fold.derive:
             rows = [(key, as_of, *astuple(derive(state, as_of))) for key, state in states]
             names = ("since", *builds.column_names(fold))
-            await _upsert(transaction, self.build.rows(fold), names, rows)
+            keys = [row[0] for row in rows] if self._searched and fold is ENDPOINTS else ()
+            async with (
+                text_index.following(transaction, self.build, keys) if keys else nullcontext()
+            ):
+                await _upsert(transaction, self.build.rows(fold), names, rows)
 
     async def _age_rows(self, transaction: Transaction, fold: Projection[Any], as_of: int) -> None:
         """Evidence ages out with no new event, and comes back if a wrong clock is put right."""

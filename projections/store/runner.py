@@ -14,7 +14,7 @@ from ledger.errors import DamagedProjections, DamagedStorage
 from ledger.storage.database import Database
 from ledger.storage.log import Ledger
 from projections.folds.base import Context, Fold, State
-from projections.store import builds
+from projections.store import builds, text_index
 from projections.store.builds import Build, Position
 from projections.store.folding import Folding
 from projections.store.replay import Replay
@@ -126,6 +126,8 @@ class Projections:
         await replay.settle(self._ledger.clock())
         async with self.database.write() as transaction:
             await builds.add_indexes(transaction, replay.build)
+        await text_index.fill(self.database, replay.build)
+        async with self.database.write() as transaction:
             await builds.make_live(transaction, replay.build, self._ledger.clock())
 
     async def _pages(self, known: Position, end: int) -> AsyncIterator[tuple[list[Entry], bytes]]:
@@ -178,7 +180,8 @@ class Projections:
         async with self.database.write() as transaction:
             if (live := await builds.find_live(transaction)) is None:
                 raise NotReady
-            folding, end = Folding(live), min(size, live.position.size + MAX_ENTRIES_PER_COMMIT)
+            folding = Folding(live, searched=True)
+            end = min(size, live.position.size + MAX_ENTRIES_PER_COMMIT)
             async for entries, last_hash in self._pages(live.position, end):
                 await folding.apply(transaction, entries, last_hash)
             await folding.save(transaction, self._ledger.clock())

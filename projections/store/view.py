@@ -27,6 +27,7 @@ class View:
         self._reader = reader
         self._build = build
         self.build_name = build.name
+        self.texts = build.texts  # the full-text index of endpoints, which a replay lacks
         self.size = build.position.size
         self.as_of = build.position.as_of
         self.rules = rules_of(build.position.rules_version)  # in force at this size

@@ -11,18 +11,16 @@ from api.accountability.desk import Desk
 from api.accountability.passports import LastScore, identity_of, last_score, standing_claim
 from api.context import Injected
 from api.pages.site import Page, Visit
-from api.parameters import Text, network_of, wallet_address
+from api.parameters import MAX_SEQ, Before, Text, network_of, wallet_address
 from api.rendering import BRIEFLY
 from ledger.events.verdicts import VerdictIssued
 from ledger.events.wallets import Subject
 from projections.answers.blocklist import listing_of
+from projections.answers.dealings import dealings_with
 from projections.answers.stamp import stamp
-from projections.folds.purchases import PURCHASES
 from projections.folds.verdicts import COMPLETE_VERDICTS, subject_key
-from projections.folds.wallet_payments import NONCES_BY_PAYEE, key_on
 from projections.store.view import View
 
-PURCHASES_SHOWN = 15
 VERDICTS_SHOWN = 10
 
 
@@ -51,17 +49,20 @@ async def find_payee(visit: Injected[Visit], wallet: Text = None) -> Page | Redi
 
 @get("/payee/{address:str}", cache_control=BRIEFLY)
 async def payee(
-    visit: Injected[Visit], desk: Injected[Desk], address: FromPath[str], chain: Text = None
+    visit: Injected[Visit],
+    desk: Injected[Desk],
+    address: FromPath[str],
+    chain: Text = None,
+    before: Before = MAX_SEQ,
 ) -> Page:
     wallet, network = wallet_address(address), network_of(chain, desk.observers)
     async with desk.projections.view() as view:
         claimed = await standing_claim(view, wallet)
-        nonces = await view.get(NONCES_BY_PAYEE, key_on(network, wallet)) or ()
         values = {
             "as_payee": await _record(view, Subject("payee", network, wallet)),
             "as_payer": await _record(view, Subject("wallet", network, wallet)),
             "listing": await listing_of(view, wallet),
-            "bought": (await view.get_many(PURCHASES, nonces[::-1][:PURCHASES_SHOWN])).values(),
+            "dealings": await dealings_with(view, "pay_to", wallet, before),
             "stamp": stamp(view),
         }
     identity = await identity_of(desk, claimed) if claimed else None

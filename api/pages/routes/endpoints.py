@@ -1,12 +1,11 @@
 """The observatory, the leaderboard and one endpoint's page."""
 
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Literal
 
 from litestar import get
-from litestar.di import Provide
-from litestar.params import FromPath, FromQuery, QueryParameter
-from msgspec.structs import asdict
+from litestar.params import FromPath, FromQuery
+from msgspec.structs import replace
 
 from api.context import Injected
 from api.diagnosis.findings import diagnose, misses
@@ -16,66 +15,58 @@ from api.pages.formats import USDC_DECIMALS, is_usdc, link
 from api.pages.site import Page, Visit
 from api.pages.standings import claimed_standings
 from api.pages.wording import PROBES
-from api.parameters import MAX_SEQ, Text
+from api.parameters import MAX_SEQ, Before, Text
 from api.rendering import BRIEFLY
+from api.selections import SELECTION, ListCursor, arguments_of
 from ledger.entries import decode_entry
 from ledger.events.payments import PaymentRefused
-from ledger.events.probes import L0Verdict
 from ledger.text import clean
 from projections.answers.daily import MAX_HISTORY_ENTRIES, EndpointDay, endpoint_days
 from projections.answers.decisions import GivenQuote, decision_for
-from projections.answers.directory import MAX_COUNTED, Listed, Order, Selection, browse
-from projections.answers.endpoints import endpoint_answer
+from projections.answers.directory import Selection, count, find
+from projections.answers.endpoints import endpoint_answer, rows_of
 from projections.answers.quality import quality_of
 from projections.answers.rules import adoptions
 from projections.answers.stamp import stamp
 from projections.folds.claims import DISPUTES
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules import terms
-from projections.rules.networks import normalise_network
-from projections.rules.urls import MAX_URL_CHARS
+from projections.rules.capability import CAPABILITIES
 
 PURCHASES_SHOWN = 20
-
-After = Annotated[str | None, QueryParameter(max_length=2 * MAX_URL_CHARS)]
-Before = Annotated[int, QueryParameter(ge=0, le=MAX_SEQ)]
+HIDDEN_SHOWN = 5
 
 
-def _selection(
-    q: Text = None,
-    network: Text = None,
-    verdict: FromQuery[L0Verdict | None] = None,
-    reason: Text = None,
-    tier: FromQuery[terms.Tier | None] = None,
-    sampled: FromQuery[bool | None] = None,
-    show: FromQuery[Listed] = "listed",
-    sort: FromQuery[Order] = "score",
-) -> Selection:
-    network = network and normalise_network(network)
-    return Selection(q, network, verdict, reason, tier, sampled, show, sort)
-
-
-@get(
-    ["/observatory", "/leaderboard"],
-    cache_control=BRIEFLY,
-    dependencies={"selection": Provide(_selection, sync_to_thread=False)},
-)
+@get(["/observatory", "/leaderboard"], cache_control=BRIEFLY, dependencies=SELECTION)
 async def endpoints(
-    visit: Injected[Visit], selection: Injected[Selection], cursor: After = None, start: Before = 0
+    visit: Injected[Visit],
+    selection: Injected[Selection],
+    cursor: ListCursor = None,
+    start: Before = 0,
 ) -> Page:
     """The two differ in their columns. `start` only numbers the rows."""
+    chosen = replace(selection, show=selection.show or "listed", sort=selection.sort or "relevance")
     async with visit.view() as view:
-        found = await browse(view, selection, cursor and clean(cursor, len(cursor)))
+        found, total = await find(view, chosen, cursor), await count(view, chosen)
+        # Where filters hide every close fit of a search, the page shows what they hide.
+        hidden = list[str]()
+        if chosen.q and not cursor and found.loose.issuperset(found.keys):
+            others = await find(view, chosen.unfiltered, limit=HIDDEN_SHOWN)
+            hidden = [key for key in others.keys if not (found.keys and key in others.loose)]
+        rows, hidden_rows = await rows_of(view, found.keys), await rows_of(view, hidden)
         (state, _), stamped, as_of = await visit.site.totals(view), stamp(view), view.as_of
-    default = asdict(Selection())
     return visit.page(
         "leaderboard.html" if "leaderboard" in visit.request.scope["path"] else "observatory.html",
         stamp=stamped,
         state=state,
         found=found,
-        max_counted=MAX_COUNTED,
-        selection=selection,
-        query={name: value for name, value in asdict(selection).items() if value != default[name]},
+        total=total,
+        rows=rows,
+        hidden=hidden_rows,
+        by_merit=chosen.by_merit,
+        capabilities=CAPABILITIES,
+        query=arguments_of(selection),
+        in_full=arguments_of(chosen),
         start=start if cursor else 0,
         as_of=as_of,
     )

@@ -8,23 +8,24 @@ from litestar.params import FromQuery
 from litestar.response import Redirect
 
 from api.context import Context, Injected
-from api.errors import invalid_request, not_found
+from api.errors import not_found
 from api.pages import charts
-from api.pages.formats import link, percent
+from api.pages.formats import link, percent, seller
 from api.pages.site import Page, Visit
 from api.pages.wording import CHANGES_OF_LISTING, PROBES, PURCHASES
 from api.rendering import BRIEFLY
 from ledger.entries import decode_entry
 from ledger.text import clean
 from projections.answers.daily import Activity, DayCoverage
-from projections.answers.directory import Selection, browse
-from projections.answers.lookup import find_endpoint
+from projections.answers.directory import Selection, delivering
+from projections.answers.endpoints import rows_of
+from projections.answers.lookup import find_pasted, tracked_host
 from projections.answers.purchases import entry_of_transaction
 from projections.folds.digests import DIGESTS, SealedDay
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.facts import Outcome
 from projections.rules.networks import is_evm_address
-from projections.rules.urls import MAX_URL_CHARS, BadUrl, endpoint_id
+from projections.rules.urls import MAX_URL_CHARS, endpoint_id
 from projections.store.view import View
 
 FRONT_ROWS = 6
@@ -35,7 +36,7 @@ _OUTCOMES = sorted((*get_args(Outcome), "retracted"), key=lambda kind: kind != "
 async def front(visit: Injected[Visit]) -> Page:
     async with visit.view() as view:
         state, days = await visit.site.totals(view)
-        best = await browse(view, Selection(), limit=FRONT_ROWS)
+        best = await rows_of(view, await delivering(view, Selection(), FRONT_ROWS))
         anchor, as_of = await _latest_anchor(view), view.as_of
     today = max(days.probes)
     newest = await visit.context.ledger.read_raw(
@@ -48,7 +49,7 @@ async def front(visit: Injected[Visit]) -> Page:
         today=today,
         probes=days.probes[today],
         purchases=days.purchases[today],
-        best=best.endpoints,
+        best=best,
         as_of=as_of,
         anchor=anchor,
         entries=[decode_entry(raw) for _, raw in newest],
@@ -66,11 +67,6 @@ async def _latest_anchor(view: View) -> SealedDay | None:
 
 @get("/search")
 async def search(context: Injected[Context], q: FromQuery[str] = "") -> Redirect:
-    if len(q) > MAX_URL_CHARS:
-        raise invalid_request(
-            f"That is {len(q):,} characters long, and no URL in the ledger has over "
-            f"{MAX_URL_CHARS:,}. Search for its host and path, without the query."
-        )
     async with context.projections.view() as view:
         return Redirect(await _place_of(view, clean(q, MAX_URL_CHARS)))
 
@@ -90,10 +86,9 @@ async def _place_of(view: View, typed: str) -> str:
         return f"/observatory/e/{lower}"
     if numbered := re.fullmatch(r"(#|entry\s*#?|agent\s*#?|)([0-9]{1,78})", lower):
         return f"/{'ledger' if numbered[1].startswith(('#', 'e')) else 'agent'}/{int(numbered[2])}"
-    try:
-        found = await find_endpoint(view, typed if "://" in typed else f"https://{typed}")
-    except BadUrl:
-        found = None
+    host, found = await tracked_host(view, typed), await find_pasted(view, typed)
+    if host and not (found and "://" in typed):
+        return seller(host)
     if found:
         return f"/observatory/e/{endpoint_id(found.url)}"
     return link("/observatory", q=typed, show="all" if typed else None)

@@ -1,0 +1,39 @@
+"""What we have paid one host or one payee, and what came of it."""
+
+from collections import Counter
+from typing import Literal, NamedTuple
+
+from projections.folds.purchases import PURCHASES, Bought
+from projections.store.view import View
+
+PURCHASES_SHOWN = 15
+
+
+class Dealings(NamedTuple):
+    outcomes: Counter[str]  # of the purchases in the window
+    kept_usdc: int  # atomic: the real money in the window that bought nothing
+    hosts: list[str]  # at which those purchases were made
+    purchases: list[Bought]  # of any age, newest first
+    older: int | None  # the next page's `before`
+
+
+async def dealings_with(
+    view: View, party: Literal["host", "pay_to"], name: str, before: int
+) -> Dealings:
+    table, outcomes, kept = view.table(PURCHASES), Counter[str](), 0
+    # With "+ 0" it reads the party's purchases, and not the whole window's.
+    groups = await view.select(
+        f"SELECT host, outcome, COUNT(*), SUM(usdc) FROM {table}"
+        f" WHERE {party} = ? AND recent + 0 = 1 GROUP BY host, outcome",
+        (name,),
+    )
+    for _, outcome, count, usdc in groups:
+        outcomes[outcome] += count
+        kept += usdc if outcome == "paid_undelivered" else 0
+    rows = await view.select(
+        f"SELECT key, seq FROM {table} WHERE {party} = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
+        (name, before, PURCHASES_SHOWN + 1),
+    )
+    shown = await view.get_many(PURCHASES, [key for key, _ in rows[:PURCHASES_SHOWN]])
+    older = rows[-2][1] if len(rows) > PURCHASES_SHOWN else None
+    return Dealings(outcomes, kept, sorted({row[0] for row in groups}), [*shown.values()], older)
