@@ -4,7 +4,7 @@ import os
 import sqlite3
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from hashlib import sha256
@@ -179,17 +179,15 @@ class State(Memory):
     async def open_store(self, name: str) -> tuple[Store, int]:
         """It begins anew if it is damaged, or if other checks or another history filled it."""
         path = self.folder / f"{name}.sqlite"
-        try:
-            store = Store(path)
-        except sqlite3.DatabaseError:
-            path.unlink(missing_ok=True)
-            store = Store(path)
-        mark = store.kept("mark", _Mark)
-        is_ours = mark.code == _code_digest() and mark.size <= self.size
-        if is_ours and await self.tree(self.size).root(mark.size) == mark.root:
-            return store, mark.size
-        store.clear()
-        return store, 0
+        with suppress(sqlite3.DatabaseError, msgspec.DecodeError), ExitStack() as unless_used:
+            store = unless_used.enter_context(closing(Store(path)))
+            mark = store.kept("mark", _Mark)
+            is_ours = mark.code == _code_digest() and mark.size <= self.size
+            if is_ours and await self.tree(self.size).root(mark.size) == mark.root:
+                unless_used.pop_all()
+                return store, mark.size
+        path.unlink(missing_ok=True)
+        return Store(path), 0
 
     def save(self, stores: Iterable[Store]) -> None:
         if not (verified := self.verified):

@@ -31,7 +31,7 @@ class Store:
         try:
             self.db.execute(f"PRAGMA cache_size=-{CACHE_KIB}")
             self.db.execute("BEGIN")
-            self.clear(keeping=True)
+            self.db.execute("CREATE TABLE IF NOT EXISTS kept (name TEXT PRIMARY KEY, value BLOB)")
         except sqlite3.Error:
             self.close()
             raise
@@ -47,15 +47,6 @@ class Store:
         if name not in self._shelves:
             self._shelves[name] = Shelf(self.db, f"shelf_{name}", kind)
         return self._shelves[name]
-
-    def clear(self, *, keeping: bool = False) -> None:
-        """Forgets everything. Call it before any check has the store."""
-        if not keeping:
-            tables = self.db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-            for (table,) in tables.fetchall():
-                self.db.execute(f"DROP TABLE {table}")
-            self._kept.clear()
-        self.db.execute("CREATE TABLE IF NOT EXISTS kept (name TEXT PRIMARY KEY, value BLOB)")
 
     def commit(self) -> None:
         rows = [(name, msgpack.encode(value)) for name, value in self._kept.items()]
