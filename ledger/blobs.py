@@ -9,7 +9,16 @@ from hashlib import sha256
 from typing import Self
 
 SALT_BYTES = 16
-PUBLIC_FIELDS = ("raw", "response", "challenge", "declaration", "rubric", "statement", "answer")
+PUBLIC_FIELDS = (
+    "raw",
+    "response",
+    "challenge",
+    "declaration",
+    "rubric",
+    "statement",
+    "answer",
+    "suffix_list",
+)
 """The events' fields that name a blob which is public, unless a secret of ours went into it."""
 
 _NAMED = re.compile(f'"(?:{"|".join(PUBLIC_FIELDS)})":"([0-9a-f]{{64}})"'.encode())

@@ -4,11 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from anchoring.exporting import blob_path
-from ledger.blobs import Blob
+from ledger.blobs import PUBLIC_FIELDS, Blob
 from ledger.errors import UsageError
+from ledger.events import EVENT_TYPES
 from ledger.events.claims import DisputeAnswered
 from ledger.events.core import BlobRedacted
 from probelog.audit.mirroring import mirror_log
@@ -29,6 +31,14 @@ async def with_blob(deployment, text, *, private=False):
     blob = Blob.of_text(text, private=private)
     await deployment.ledger.append(DisputeAnswered(0, "upheld", blob.digest), blobs=[blob])
     return blob
+
+
+def test_every_digest_in_an_event_is_copied_or_known_to_name_no_public_blob():
+    _, shapes = msgspec.json.schema_components(list(EVENT_TYPES.values()))
+    fields = [field for shape in shapes.values() for field in shape["properties"].items()]
+    digests = {name for name, kind in fields if "'minLength': 64" in str(kind)}
+    others = {"block_hash", "body", "digest", "file_digest", "input", "notes", "reporter", "root"}
+    assert digests - others == set(PUBLIC_FIELDS)
 
 
 async def test_a_mirror_is_the_export_and_a_source_on_a_static_host(honest, tmp_path):
