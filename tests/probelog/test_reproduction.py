@@ -76,7 +76,8 @@ async def audited(deployment):
     async with served(deployment) as url:
         report = await audit_log(url, Options(key=deployment.ledger.created.log_key))
     assert (report.ok, report["replay"].status) == (True, "passed"), report.text
-    return {name: count for name, count in report["replay"].counts.items() if name != "entries"}
+    varying = ("entries", "answers", "scorecards", "_not_checked")  # by chance, or by redaction
+    return {name: n for name, n in report["replay"].counts.items() if not name.endswith(varying)}
 
 
 @pytest.mark.long

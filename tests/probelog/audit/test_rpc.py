@@ -7,10 +7,10 @@ from tests.api.clients import free_port
 from tests.markets import honest_shop, open_market, rewritten
 
 
-async def audited(opened, rpc):
+async def audited(opened, rpc, state=None):
     folder = opened.folder / "log"
     await export_log(folder, opened.ledger, opened.notary, opened.projections)
-    return await audit_log(folder, Options(rpc=rpc))
+    return await audit_log(folder, Options(rpc=rpc, state=state))
 
 
 async def test_payments_pass_fail_or_go_unchecked_as_the_chain_says(tmp_path):
@@ -29,3 +29,22 @@ async def test_payments_pass_fail_or_go_unchecked_as_the_chain_says(tmp_path):
     assert (honest.exit_code, honest["payments"].counts["settled"]) == (0, 1), honest.text
     assert (unread.exit_code, unread["payments"].status) == (3, "not_checked")
     assert (false["payments"].status, false["payments"].seq) == ("failed", seq), false.text
+
+
+async def test_a_resumed_audit_asks_only_about_new_payments_and_blocks(tmp_path):
+    async with open_market(tmp_path / "data", confirmations=0) as market:
+        await market.stock([honest_shop("one"), honest_shop("two")])
+        rpc, asked, found = market.economy.rpc, [], []
+        dispatch = rpc._dispatch
+        rpc._dispatch = lambda *call: asked.append(call) or dispatch(*call)
+        for name in ("one", "two"):
+            await market.buy(name)
+            await market.reconcile()
+            asked.clear()
+            report = await audited(market.deployment, market.economy.rpc_url, tmp_path / "state")
+            found.append(report["payments"].counts["settled"])
+        old, new = await market.events(PaymentSettled)
+    assert (report.exit_code, found) == (0, [1, 2]), report.text
+    assert [call[0] for method, call in asked if "Receipt" in method] == [new.tx_hash]
+    starts = [int(call[0]["fromBlock"], 16) for method, call in asked if method == "eth_getLogs"]
+    assert min(starts) > old.block_number
