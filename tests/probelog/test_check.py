@@ -92,7 +92,7 @@ CAST = {  # on their first day, and with no template that names a reference
     **dict.fromkeys(("honest", "honest_example", "honest_field_map", "honest_undeclared"), FINE),
     **dict.fromkeys(("right_price", "wrong_price", "newcomer", "drifting", "flaky"), FINE),
     **dict.fromkeys(("ticket", "stream"), FINE),
-    "recovering": "error_status status 503",
+    **dict.fromkeys(("recovering", "broken"), "error_status status 503"),
     "cheating": f"error_status status 500; {KEPT}",
     "error_body": f"body_error body 200 with a body that reports an error; {KEPT}",
     "rejects_guess": "guess_rejected status 422",
