@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from api.diagnosis.flaws import DIAGNOSES, Flaw, Look, Stage, quoted
-from api.pages.formats import USDC_DECIMALS, usdc
+from api.pages.formats import usdc
 from api.pages.wording import L0, REFUSALS
 from ledger.events.catalog import Listing, Offer
 from ledger.events.payments import PaymentRefused, PaymentRefusedV2
@@ -19,6 +19,7 @@ from probers.buying.refusals import Refused
 from probers.challenge import CHALLENGE_HEADER, Challenge
 from probers.checking.documents import dig
 from probers.offers import USDC_NAMES, USDC_VERSION, offer_or_flaws, stated_amounts, unpayable
+from projections.rules.networks import USDC_DECIMALS
 from projections.rules.urls import split_url
 
 ANY_PRICE = 10**78
