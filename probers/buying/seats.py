@@ -27,7 +27,7 @@ FIRST_HASTE_PERCENT = 1
 """Of a cycle's budget: what buys the first ratings within days, however tight the budget is."""
 SEATED_PERCENT = 90
 """Of a share. The rest is for doubt, and for the 30th day."""
-FAIR_PERCENT = 60
+FAIR_PERCENT = 55
 """Of a share. What a seller claims beyond it waits until everyone else has been served."""
 GIVEN_UP_AFTER = 3
 """After this many losses in a row, the pauses leave room for about as many purchases a cycle."""
