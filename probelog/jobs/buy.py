@@ -92,7 +92,7 @@ async def _buy(
             return slot.purchases > 0 and due_at(slot, secret, spread=spread) <= now
 
         if not urls:
-            follow_plan(run.agenda, run.outlook, is_due)
+            await follow_plan(run.agenda, run.outlook, is_due)
         refusals = run.agenda.refusals
         news = await record_refusals(ledger, refusals, run.size)
         controls = Controls(services, settings.network.control_urls)
@@ -123,7 +123,7 @@ async def rehearse(deployment: Deployment, urls: Sequence[str] = ()) -> Summary:
     async with open_outbound(deployment) as outbound:
         run = await _begin(deployment, outbound, urls, wallet, passing_only=False)
         if not urls:
-            follow_plan(run.agenda, run.outlook, lambda slot: slot.lane is not None)
+            await follow_plan(run.agenda, run.outlook, lambda slot: slot.lane is not None)
         results = await run.each_errand(run.rehearsal)
     results += [refused_result(r.prospect.url, r.refused) for r in run.agenda.refusals]
     summary = await _summary(deployment, results + run.unreachable, dry_run=True)

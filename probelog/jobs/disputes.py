@@ -1,6 +1,6 @@
 """Measures anew what each signed dispute is about.
 
-It buys nothing: a seller could otherwise choose when it is tested, and be paid for asking.
+It buys nothing, or a seller could choose when it is tested. The plan does that on a later day.
 """
 
 from ledger.days import HOUR_MS

@@ -1,5 +1,6 @@
 """Sorts endpoints into what to buy now and what to refuse, from the ledger alone."""
 
+import asyncio
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -123,12 +124,14 @@ async def read_outlook(
     view: View, errands: Iterable[Errand], draws: Draws, settings: PlanAdopted, now: int
 ) -> Outlook:
     disputed = await _disputed(view, now)
-    candidates = [
+    candidates = (
         as_candidate(e.prospect, e.offer, draws.domain_of, disputed.get(e.prospect.url, 0), now)
         for e in errands
-    ]
+    )
+    # For a large catalog this takes seconds, during which probes must still be timed truly.
+    seats = await asyncio.to_thread(lambda: seats_for(list(candidates), settings))
     left = int(settings.daily_budget) - (await read_spending(view)).spent_on(day_of(now))
-    return Outlook(seats_for(candidates, settings), draws.all, settings, max(0, left), now)
+    return Outlook(seats, draws.all, settings, max(0, left), now)
 
 
 async def _disputed(view: View, now: int) -> dict[str, int]:
@@ -139,11 +142,11 @@ async def _disputed(view: View, now: int) -> dict[str, int]:
     return {d.opened.endpoint or "": d.at for d in disputes if now - WINDOW_MS < d.at < today}
 
 
-def follow_plan(agenda: Agenda, outlook: Outlook, wanted: Callable[[Slot], bool]) -> None:
+async def follow_plan(agenda: Agenda, outlook: Outlook, wanted: Callable[[Slot], bool]) -> None:
     """Keeps the errands whose slots are wanted, and refuses those that lack only money."""
     errands, agenda.errands = {errand.prospect.url: errand for errand in agenda.errands}, []
     budget = int(outlook.settings.daily_budget)
-    slots = plan(*outlook)
+    slots = await asyncio.to_thread(plan, *outlook)
     agenda.spare = outlook.left - sum(slot.purchases * slot.candidate.price for slot in slots)
     for slot in slots:
         errand = errands[slot.candidate.url]

@@ -1,5 +1,7 @@
 """The planner through the real jobs: what the ledger's history does to the next purchase."""
 
+import pytest
+
 from ledger.events.claims import DisputeOpened
 from ledger.events.payments import PaymentAuthorized, PaymentRefused, PlanAdopted
 from probelog.jobs.buy import forecast_buying, rehearse
@@ -50,6 +52,7 @@ async def test_a_share_holds_across_subdomains_and_wallets_even_by_hand(tmp_path
         assert market.outflow() == 30_000
 
 
+@pytest.mark.long
 async def test_daily_disputes_and_changes_earn_one_purchase_a_week(tmp_path):
     async with open_market(tmp_path / "data", 'daily_budget_usdc = "0.02"') as market:
         urls = ["https://disputes.test/a", "https://changes.test/a", "https://quiet.test/a"]
@@ -60,7 +63,7 @@ async def test_daily_disputes_and_changes_earn_one_purchase_a_week(tmp_path):
             dispute = DisputeOpened(f"0x{1:040}", 0, "0" * 64, urls[0])
             await market.deployment.ledger.append(dispute)
             shops[1].listing["description"] = f"Tide data, edition {day}"
-            await sync_sources(market.deployment, [market.world.catalog_url])
+            await market.stock(shops)
             await market.reconcile(DAY_S)
         found = [await lanes(market, url) for url in urls]
         assert found == [["breadth", "doubt", "doubt"]] * 2 + [["breadth"]]
