@@ -52,7 +52,7 @@ def as_candidate(
         counted=tuple(p.recorded_at for p in recent if _takes_a_turn(p)),
         losses=len(losses),
         lost_at=max(losses, default=0),
-        suspect=any(map(_is_suspect, recent)),
+        suspect=any(map(is_lost, recent)) or any(map(_is_failing, recent[-1:])),
         unbuyable=unbuyable,
         retry_at=retry_at,
         doubt=_doubt(prospect, offer, recent, disputed_at, now),
@@ -65,11 +65,11 @@ def _takes_a_turn(purchase: Purchase) -> bool:
     return purchase.counted or purchase.in_doubt or purchase.outcome == "pending"
 
 
-def _is_suspect(purchase: Purchase) -> bool:
+def _is_failing(purchase: Purchase) -> bool:
     """A bad answer is enough while the chain has not yet said whether it was paid for."""
     if purchase.outcome == "pending":
         return purchase.reply is not None and not purchase.reply.whole
-    return is_lost(purchase)
+    return purchase.outcome != "delivered"
 
 
 def _doubt(

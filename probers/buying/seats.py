@@ -48,7 +48,7 @@ class Candidate(Struct, frozen=True, gc=False):
     counted: tuple[int, ...] = ()  # of those that count, may yet, or are doubtful
     losses: int = 0  # kept or doubtful payments since its last delivery
     lost_at: int = 0  # the latest of them
-    suspect: bool = False  # it has lost us money within the score's window, or is about to
+    suspect: bool = False  # it is failing, or has lost us money within the score's window
     unbuyable: bool = False  # its live terms were refused, for a reason that lasts
     retry_at: int = 0  # after a refusal of its live terms
     doubt: str | None = None  # why it should be bought again soon
