@@ -14,6 +14,7 @@ from ledger.checkpoints import Checkpoint
 from ledger.clock import wall_clock
 from ledger.days import DAY_MS
 from ledger.events.base import Event
+from ledger.events.payments import PaymentAuthorized
 from ledger.tiles import ENTRIES, Tile, decode_bundle, encode_bundle, tiles_between
 from ledger.tree import HASH_BYTES
 from probelog.audit.run import Options, audit_log
@@ -47,7 +48,8 @@ async def generate(folder: Path, events: int, storage: str = "sqlite:") -> None:
         held: list[Event] = []
         for at, step in history.steps(events, start_at):
             held += step
-            if len(held) >= min(EVENTS_PER_COMMIT, events - size):
+            prompt = isinstance(step[0], PaymentAuthorized)  # or it would be backdated
+            if prompt or len(held) >= min(EVENTS_PER_COMMIT, events - size):
                 day_ended, now = at // DAY_MS > now // DAY_MS, at
                 if day_ended:
                     await seal_days(ledger, deployment.notary)

@@ -219,7 +219,7 @@ async def test_case_59_the_paid_request_fits_the_seller_and_its_terms_are_kept(m
     [signed] = await market.events(PaymentAuthorized)
     assert (signed.source, signed.transfer_method, signed.asked_s) == ("example", "eip3009", 60)
     kept = await market.deployment.ledger.blob(signed.challenge)
-    assert json.loads(kept.content) == made.paywall.challenge
+    assert json.loads(kept.content) == made.paywall.challenge | {"probelog_endpoint": signed.url}
 
 
 async def test_case_53_a_rejected_guess_is_sent_again_only_if_it_was_free_or_the_listing_changed(
