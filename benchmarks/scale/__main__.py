@@ -13,13 +13,14 @@ from benchmarks import history
 from benchmarks.scale import answers, disk, growth, hard_sweep, sweeping, table
 from benchmarks.scale.subjects import Subject, on_postgres
 
-Part = Literal["rebuild", "audit", "disk", "restart", "pages", "recording", "busy", "sweep"]
+Part = Literal["rebuild", "audit", "disk", "restart", "pages", "finding", "recording", "busy", "sweep"]
 ON_LEDGERS = {
     "rebuild": growth.rebuild,
     "audit": growth.audit,
     "disk": disk.disk,
     "restart": answers.restart,
     "pages": answers.pages,
+    "finding": answers.finding,
     "recording": growth.recording,
     "busy": sweeping.busy,
 }

@@ -32,6 +32,13 @@ SITE_PATHS = """
 /ledger?endpoint={id} /ledger?endpoint={rated_id} /ledger?outcome=delivered /digests
 /accuracy /corrections /operator-log /feed.xml /methodology /faq /docs/api /signup /claim /dispute
 """.split()  # noqa: SIM905
+FINDING_PATHS = """
+/api/v1/endpoints?q=search /api/v1/endpoints?q=current+price+of+a+token /api/v1/endpoints?q=zebra
+/api/v1/endpoints?q=seller-3.test /api/v1/endpoints?q=search&sort=price
+/api/v1/endpoints?q=search&maxPrice=0.01 /api/v1/endpoints?q=search&decision=ALLOW
+/api/recommend?q=weather+data /observatory?q=search /observatory?q=latest+weather+images
+/observatory?q=search&tier=gold /observatory?sort=price / /seller/api.seller-0.test
+""".split()  # noqa: SIM905
 AS_A_BROWSER = {"Accept": "text/html"}
 
 
@@ -59,6 +66,15 @@ def pages(subjects: Sequence[Subject]) -> None:
             ]
             row(f"ms for {path}", [median(column) for column in zip(*times, strict=True)])
         row("peak MB, all processes", [sum(server.peaks_mb()) for server in servers], 0)
+
+
+def finding(subjects: Sequence[Subject]) -> None:
+    """Searches, and the page of the largest host. The quickest round is the least disturbed."""
+    with ExitStack() as stack:
+        servers = [stack.enter_context(serving.service(s.projected())) for s in subjects]
+        for path in FINDING_PATHS:
+            times = [[_ms(server.client, path) for server in servers] for _ in range(ROUNDS)]
+            row(f"ms for {path}", [min(column) for column in zip(*times, strict=True)])
 
 
 def _ms(client: httpx.Client, path: str, **example: object) -> float:

@@ -214,6 +214,7 @@ async def test_a_receipt_is_only_for_a_confirmed_payment_on_the_routes_own_terms
 async def test_only_sellers_whose_live_offer_is_allow_are_named(agent):
     assert await agent.sellers() == [BEST, SECOND]
     assert await agent.sellers(q="NEWS", capability="Search") == [SECOND]
+    assert await agent.sellers(q="I need to be searching the latest news") == [SECOND]
     for price in (4999, "4999", "0.004999", 0.002):
         assert await agent.sellers(max_price=price) == [SECOND]
     assert await agent.sellers(max_price="1999") == "no_route"
