@@ -13,7 +13,9 @@ from benchmarks import history
 from benchmarks.scale import answers, disk, growth, hard_sweep, sweeping, table
 from benchmarks.scale.subjects import Subject, on_postgres
 
-Part = Literal["rebuild", "audit", "disk", "restart", "pages", "finding", "recording", "busy", "sweep"]
+Part = Literal[
+    "rebuild", "audit", "disk", "restart", "pages", "finding", "recording", "busy", "sweep"
+]
 ON_LEDGERS = {
     "rebuild": growth.rebuild,
     "audit": growth.audit,

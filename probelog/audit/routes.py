@@ -32,6 +32,7 @@ from projections.answers.lookup import find_endpoint
 from projections.answers.purchases import PurchaseRow, purchase_rows
 from projections.answers.quality import quality_answer, quality_of
 from projections.answers.rankings import rankings
+from projections.answers.recommendations import recommendations
 from projections.answers.sellers import seller_answer
 from projections.answers.state import observatory_state
 from projections.answers.tiers import all_tiers, services, tier_among
@@ -142,6 +143,15 @@ def _lists(subjects: Subjects) -> list[Params]:
     """The first pages, one from the middle, and those of a tier."""
     later = [{"cursor": endpoint_id(one.url)} for one in subjects.endpoints(1)]
     return [{"limit": MAX_PAGE_SIZE}, *later, {"tier": RANDOM.choice(_TIERS[:2])}]
+
+
+def _sorted(_: Subjects) -> list[Params]:
+    """Never with `q`: a replay has no text index, and databases stem a few words differently."""
+    return [{"sort": RANDOM.choice(("score", "price"))}, {"decision": "ALLOW"}]
+
+
+def _best(_: Subjects) -> list[Params]:
+    return [{"limit": RANDOM.choice((5, 10, 20))}]
 
 
 def _quotes(endpoint: Endpoint) -> list[dict[str, str]]:
@@ -284,6 +294,12 @@ ROUTES = (
     Route("/api/v1/decisions", _challenge, _challenges, _read_list("decisions"), "POST", 2),
     Route("/api/v1/endpoints", lambda view, ask: endpoint_list(view, **ask), _lists),
     Route("/api/v1/endpoints", _by_url, _urls(1)),
+    Route(
+        "/api/v1/endpoints", lambda view, ask: endpoint_list(view, **ask), _sorted, since_rules=2
+    ),
+    Route(
+        "/api/recommend", lambda view, ask: recommendations(view, None, **ask), _best, since_rules=2
+    ),
     Route("/api/v1/endpoints/{id}", lambda view, ask: endpoint_answer(view, ask["id"]), _ids),
     Route(
         "/api/v1/sellers/{host}",

@@ -62,6 +62,8 @@ export async function everyPage() {
     ...Object.fromEntries(plain.split(" ").map((path) => [path.replace("/", "-"), `/${path}`])),
     "endpoint-good": `/observatory/e/${good.id}`,
     "endpoint-failing": `/observatory/e/${bad.id}`,
+    seller: `/seller/${new URL(good.url).hostname}`,
+    search: "/observatory?q=price+of+ethereum&tier=gold",
     "evidence-endpoint": `/observatory/e/${good.id}/samples`,
     "evidence-accuracy": "/accuracy/verdicts?said=WARN",
     purchase: `/ledger/${(await first("payment.settled")).seq}`,

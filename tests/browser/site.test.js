@@ -25,7 +25,7 @@ const sees = (page, text) => page.getByText(text).first().waitFor();
 async function searchToPurchase(page) {
   await page.goto("/");
   await sees(page, "Simulated data.");
-  await page.getByLabel("Endpoint URL, wallet").fill("TrueTick");
+  await page.getByLabel("What you need").fill("TrueTick");
   await press(page, "Look up");
   await sees(page, "1 endpoint.");
   await page.getByRole("link", { name: "api.truetick.test" }).click();
@@ -83,11 +83,24 @@ visit("without JavaScript, search and filters work, and no proof is called verif
   await searchToPurchase(page);
   await sees(page, "Not checked here");
   await page.goto("/observatory");
+  await page.getByText("More filters").click();
   await page.getByLabel("L0 verdict").selectOption("fail");
   await press(page, "Apply");
   await sees(page, "Clear the filters");
-  const verdicts = await page.locator("tbody td:nth-child(2) .tag").allTextContents();
+  const verdicts = await page.locator("tbody td:nth-child(6) .tag").allTextContents();
   assert.deepEqual([...new Set(verdicts)], ["fail"]);
+});
+
+visit("on a phone, a sentence finds a seller with its decision and price, and leads to its host", { viewport: { width: 390, height: 900 } }, async (page) => {
+  await page.goto("/observatory");
+  await page.getByPlaceholder("What do you need?").fill("I need the prices at truetick");
+  await page.getByLabel("Up to, in USDC").fill("$0.50");
+  await press(page, "Apply");
+  await sees(page, "Clear the filters");
+  assert.match(await page.locator("tbody tr").first().innerText(), /truetick.*ALLOW\s+[0-9.]+ USDC/s);
+  await page.locator("tbody .url").first().click();
+  await page.locator(".crumbs").getByRole("link", { name: "api.truetick.test" }).click();
+  await page.getByRole("heading", { name: "Endpoints, the worst first" }).waitFor();
 });
 
 visit("without JavaScript, signing up gives a key that works", NO_SCRIPT, async (page) => {
