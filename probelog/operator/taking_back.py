@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import structlog
 
 from anchoring.cosigned import read_cosigned
@@ -52,7 +53,7 @@ async def take_back(ledger: Ledger, place: str, progress: Progress) -> int:
         try:
             if isinstance(source, Site):
                 await source.locate()
-                await _warn_if_running(source, place)
+                await _warn_if_running(source, client, place)
             async with ledger.database.write() as transaction:
                 return await _extend(transaction, keyring.history, source, progress)
         except Unavailable as error:
@@ -79,9 +80,9 @@ async def require_cosigned_history(ledger: Ledger, private: Database) -> None:
             )
 
 
-async def _warn_if_running(site: Site, place: str) -> None:
+async def _warn_if_running(site: Site, client: httpx.AsyncClient, place: str) -> None:
     with suppress(Unavailable):
-        if b'"ledgerSize"' in (await site.ask("/healthz", {}, MAX_NOTE_BYTES)).body:
+        if b'"ledgerSize"' in (await site.ask(client, "/healthz", None, MAX_NOTE_BYTES)).body:
             structlog.get_logger().warning(
                 "restore.service_still_running",
                 reason=f"{place} is still appending and signing, so serving this copy would fork "
