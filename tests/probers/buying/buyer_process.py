@@ -13,6 +13,7 @@ import probers.chain.reader  # noqa: F401  (loaded once, before the processes ar
 from probelog.deployment import open_deployment
 from probelog.jobs.buy import buy_due
 from probelog.jobs.reconcile import reconcile_payments
+from probers.buying import shares
 from probers.checking import evaluation
 
 STEPS = {
@@ -60,6 +61,7 @@ def run(folder, key, ahead_s, urls, death=None):
 
     os.environ["PROBELOG_WALLET_KEY"] = key
     evaluation.isolated = checked_here
+    shares.SHARE_PERCENT = 100  # its sellers are all on one address, which is one domain
     if death:
         die_after(*death)
     with time_machine.travel(time.time() + ahead_s):

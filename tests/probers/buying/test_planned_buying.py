@@ -40,16 +40,19 @@ async def test_kept_money_ends_haste_at_once_even_before_it_is_reconciled(market
 
 async def test_a_share_holds_across_subdomains_and_wallets_even_by_hand(tmp_path):
     async with open_market(tmp_path / "data", 'daily_budget_usdc = "0.01"') as market:
-        urls = [f"https://s{n}.farm.co.uk.test/a" for n in range(4)]
-        shops = [priced(url, 10_000, pay_to=f"0x{n + 1:040}") for n, url in enumerate(urls)]
-        others = [priced("https://other.test/a", 10_000, pay_to=f"0x{1:040}")]
-        await market.stock(shops + others)
-        reasons = []
-        for url in (urls[0], urls[0], urls[0], urls[1], "https://other.test/a"):
-            reasons += [(r.reason, r.detail[:10]) for r in (await market.buy(url)).results]
-            await market.reconcile(DAY_S)
-        assert reasons[3:] == [("share_spent", "Its domain"), ("share_spent", "Its payee ")]
-        assert market.outflow() == 30_000
+        farm = [f"https://s{n}.farm.co.uk.test/a" for n in range(3)]
+        other = "https://other.test/a"
+        payees = dict(zip([*farm, other], (1, 2, 3, 1), strict=True))
+        await market.stock(priced(url, 4500, pay_to=f"0x{n:040}") for url, n in payees.items())
+        for _ in range(5):
+            await market.buy(farm[0])
+            market.traveller.shift(DAY_S)
+        at_once = await market.buy(farm[1], farm[2])  # the domain has room for one of them
+        assert (at_once.authorized, at_once.refusals) == (1, {"share_spent": 1})
+        assert (await market.buy(other)).authorized == 1
+        market.traveller.shift(DAY_S)
+        [refused] = (await market.buy(other)).results
+        assert refused.detail == "Its payee has drawn 0.027 of 0.03 USDC."
 
 
 @pytest.mark.long
