@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -65,7 +66,8 @@ async def shown(view: View, endpoint: Endpoint) -> Shown:
     if (answer := await endpoint_answer(view, endpoint_id(endpoint.url))) is None:
         raise ProbelogError(f"The projections have lost {endpoint.url}. Run `probelog rebuild`.")
     decision = await decision_for(view, endpoint, GivenQuote())
-    return Shown(**asdict(answer) | {"decision": decision}, quality=quality_of(view, endpoint))
+    fields: dict[str, Any] = asdict(answer) | {"decision": decision}
+    return Shown(**fields, quality=quality_of(view, endpoint))
 
 
 class Excerpt:

@@ -11,11 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ledger.errors import UsageError
-from projections.answers.search import Search, count_matches, search_for
+from projections.answers.search import Search, all_of, count_matches, search_for
 from projections.folds.blocklist import BLOCKLIST
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.merit import END_OF_DELIVERED
 from projections.rules.networks import normalise_network
+from projections.rules.words import tag, terms_of
 from projections.store.view import View
 
 PAGE_SIZE = 50
@@ -152,7 +153,7 @@ async def _stretches(view: View, selection: Selection) -> list[_Stretch]:
         if not (search := await search_for(view, selection.q)):
             return []
         if sort == "relevance":
-            stretches = _by_relevance(search, tests, listed)
+            stretches = _by_relevance(view, search, selection)
             return stretches[: len(search.close)] if selection.delivered else stretches
         tests.append(await _matching(view, search))
     tests.append((f"{order} IS NOT NULL",))
@@ -162,21 +163,28 @@ async def _stretches(view: View, selection: Selection) -> list[_Stretch]:
     return [_Stretch(order, [*tests, (f"NOT {listed}",)]), *last]
 
 
-def _by_relevance(search: Search, tests: list[Test], listed: str) -> list[_Stretch]:
+def _by_relevance(view: View, search: Search, selection: Selection) -> list[_Stretch]:
     """Close fits that have delivered, other close fits, loose fits, and then stuffed listings."""
+    tests, listed = _tests(view, selection), _on_a_list(view)
+    # The index narrows by these too, so a filter that few pass does not read every match.
+    narrowing = [tag(fact) for fact in (selection.tier, selection.capability) if fact]
+    narrowing += [word for term in terms_of(selection.host or "") for word in term]
+    decided = [tag(selection.decision)] if selection.decision else []
 
-    def stretch(query: str, *more: Test, loose: bool = False, on: str = "NOT") -> _Stretch:
-        return _Stretch(
-            _RANK, [("terms MATCH ?", query), *tests, *more, (f"{on} {listed}",)], loose
-        )
+    def stretch(query: str, *more: Test, loose: bool = False) -> _Stretch:
+        matches = ("terms MATCH ?", all_of([f"({query})", *narrowing, *decided]))
+        return _Stretch(_RANK, [matches, *tests, *more, (f"NOT {listed}",)], loose)
 
     delivered, others = (f"{_RANK} < ?", END_OF_DELIVERED), (f"{_RANK} >= ?", END_OF_DELIVERED)
-    return [
+    stretches = [
         *(stretch(query, delivered) for query in search.close),
         *(stretch(query, others) for query in search.close),
         *(stretch(query, loose=True) for query in (*search.loose, search.stuffed)),
-        stretch(search.any_term, loose=True, on=""),
     ]
+    if selection.unblocked or selection.decision in ("ALLOW", "WARN"):
+        return stretches
+    matches = ("terms MATCH ?", all_of([search.any_term, *narrowing]))
+    return [*stretches, _Stretch(_RANK, [matches, *tests, (listed,)], loose=True)]
 
 
 async def _matching(view: View, search: Search) -> Test:

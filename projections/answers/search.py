@@ -41,7 +41,7 @@ async def search_for(view: View, typed: str) -> Search | None:
         return sum(weights[term] for term in terms)
 
     def exactly(terms: Sequence[str]) -> str:
-        return f"{_all(terms)} NOT {_any([*(t for t in weights if t not in terms), STUFFED])}"
+        return f"{all_of(terms)} NOT {_any([*(t for t in weights if t not in terms), STUFFED])}"
 
     sets = [some for n in range(len(weights)) for some in combinations(weights, n + 1)]
     sets.sort(key=weight, reverse=True)
@@ -50,8 +50,8 @@ async def search_for(view: View, typed: str) -> Search | None:
     return Search(
         close=[exactly(some) for some in close],
         loose=[exactly(some) for some in sets[len(close) :]],
-        stuffed=_all([any_term, STUFFED]),
-        any_close=_any(map(_all, close)),
+        stuffed=all_of([any_term, STUFFED]),
+        any_close=_any(map(all_of, close)),
         any_term=any_term,
     )
 
@@ -63,7 +63,7 @@ async def count_matches(view: View, query: str, most: int) -> int:
 
 async def _known(view: View, words: Sequence[str]) -> tuple[int, str] | None:
     """How many unstuffed listings hold a term, and its query. A word may be only a beginning."""
-    spellings = [_all(words)]
+    spellings = [all_of(words)]
     if len(words) == 1 and len(words[0]) >= MIN_PREFIX_CHARS:
         spellings.append(f"{words[0]}*")
     for term in spellings:
@@ -73,7 +73,7 @@ async def _known(view: View, words: Sequence[str]) -> tuple[int, str] | None:
     return None
 
 
-def _all(queries: Iterable[str]) -> str:
+def all_of(queries: Iterable[str]) -> str:
     return f"({' AND '.join(queries)})"
 
 

@@ -300,7 +300,7 @@ ROUTE_ORDER = "listed DESC, LENGTH(url), SUBSTR(url, LENGTH(route))"
 
 ENDPOINTS = Joined(
     name="endpoints",
-    version=9,
+    version=10,
     parts=(LISTINGS, PROBING, BUYING),
     read=Endpoint.of,
     columns=EndpointColumns,

@@ -42,6 +42,11 @@ def indexed_words(listed: str) -> set[str]:
     return found | {STUFFED} if is_stuffed(listed.split("\n", 2)[-1]) else found
 
 
+def tag(fact: str) -> str:
+    """A word by which the index narrows a search to a tier, decision or capability."""
+    return f"0{fact.lower()}0"
+
+
 def terms_of(typed: str) -> list[tuple[str, ...]]:
     """What a search asks for. A term is what stood between spaces, such as a word or a URL.
 

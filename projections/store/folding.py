@@ -217,7 +217,9 @@ class Folding:
         as_of: int,
     ) -> None:
         if derive := fold.derive:
-            rows = [(key, as_of, *astuple(derive(state, as_of))) for key, state in states]
+            rows: list[Row] = [
+                (key, as_of, *astuple(derive(state, as_of))) for key, state in states
+            ]
             names = ("since", *builds.column_names(fold))
             keys = [row[0] for row in rows] if self._searched and fold is ENDPOINTS else ()
             async with (

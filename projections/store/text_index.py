@@ -10,10 +10,11 @@ from contextlib import asynccontextmanager
 
 from ledger.storage.database import Database, Row, Transaction, marks
 from projections.folds.endpoints import ENDPOINTS
-from projections.rules.words import indexed_words
+from projections.rules.words import indexed_words, tag
 from projections.store.builds import Build
 
 PLACES_PER_WRITE = 4000
+_INDEXED = "place, words, tier, decision, capability"
 
 
 async def fill(database: Database, build: Build) -> None:
@@ -32,15 +33,15 @@ async def fill(database: Database, build: Build) -> None:
 async def following(
     transaction: Transaction, build: Build, keys: Collection[str]
 ) -> AsyncIterator[None]:
-    """Indexes again those of these endpoints whose words or place the block changes."""
+    """Indexes again those of these endpoints that the block changes in what is indexed."""
 
     async def indexed() -> set[Row]:
-        sql = f"SELECT place, words FROM {build.rows(ENDPOINTS)} WHERE key IN ({marks(len(keys))})"
+        sql = f"SELECT {_INDEXED} FROM {build.rows(ENDPOINTS)} WHERE key IN ({marks(len(keys))})"
         return set(await transaction.fetch(sql, list(keys)))
 
     before = await indexed()
     yield
-    if places := sorted({place for place, _ in before ^ await indexed()}):
+    if places := sorted({place for place, *_ in before ^ await indexed()}):
         sql = f"DELETE FROM {build.texts} WHERE rowid = ?"
         await transaction.execute_many(sql, [(place,) for place in places])
         await _add(transaction, build, places)
@@ -49,11 +50,11 @@ async def following(
 async def _add(transaction: Transaction, build: Build, places: list[int]) -> None:
     """Endpoints that share a place share their words, so neither can hide the other."""
     words = defaultdict[int, set[str]](set)
-    for place, listed in await transaction.fetch(
-        f"SELECT place, words FROM {build.rows(ENDPOINTS)} WHERE place IN ({marks(len(places))})",
+    for place, listed, *facts in await transaction.fetch(
+        f"SELECT {_INDEXED} FROM {build.rows(ENDPOINTS)} WHERE place IN ({marks(len(places))})",
         places,
     ):
-        words[place] |= indexed_words(listed)
+        words[place] |= indexed_words(listed).union(map(tag, facts))
     await transaction.execute_many(
         f"INSERT INTO {build.texts} (rowid, terms) VALUES (?, ?)",
         [(place, " ".join(sorted(words[place]))) for place in sorted(words)],

@@ -120,6 +120,7 @@ async def test_the_index_follows_new_entries_and_a_rebuild(client, deployment, c
         assert await urls(client, q="web") == [KEEPS, UNBOUGHT, DELIVERS, STUFFED]
         assert await urls(client, decision="ALLOW") == []
         assert DELIVERS in await urls(client, decision="BLOCK")
+        assert await urls(client, q="web", decision="BLOCK") == [KEEPS, DELIVERS, STUFFED]
         assert shown(await visit(client, "/")).count(DELIVERS) == 0
         await deployment.projections.rebuild()
 
@@ -144,6 +145,8 @@ async def test_filters_and_orders(client):
         assert await urls(client, maxPrice=typed) == [TESTNET], typed
     assert await urls(client, maxPrice="0") == []
     assert await urls(client, q="search", maxPrice="0.01", decision="ALLOW") == [DELIVERS]
+    assert await urls(client, q="search", host="cheat.test", capability="search") == [KEEPS]
+    assert await urls(client, q="search", decision="BLOCK", tier="unrated") == [KEEPS]
     by_price, by_score = await urls(client, sort="price"), await urls(client, sort="score")
     assert (by_price[0], by_price[-3:]) == (TESTNET, [UNBOUGHT, ETH, ODD])
     assert ({*by_score[:2]}, by_score[-2:]) == ({DELIVERS, STOCKS}, [KEEPS, TESTNET])
