@@ -35,7 +35,7 @@ async def with_blob(deployment, text, *, private=False):
 
 def test_every_digest_in_an_event_is_copied_or_known_to_name_no_public_blob():
     _, shapes = msgspec.json.schema_components(list(EVENT_TYPES.values()))
-    fields = [field for shape in shapes.values() for field in shape["properties"].items()]
+    fields = [field for shape in shapes.values() for field in shape.get("properties", {}).items()]
     digests = {name for name, kind in fields if "'minLength': 64" in str(kind)}
     others = {"block_hash", "body", "digest", "file_digest", "input", "notes", "reporter", "root"}
     assert digests - others == set(PUBLIC_FIELDS)
