@@ -145,7 +145,7 @@ async def delivering(view: View, selection: Selection, limit: int) -> list[str]:
 async def _stretches(view: View, selection: Selection) -> list[_Stretch]:
     """By relevance or score, the endpoints of a payee that is on a list come last."""
     tests, sort = _tests(view, selection), selection.sort or ("relevance" if selection.q else "id")
-    order, listed = _SORT_BY[sort], _on_a_list(view)
+    order, listed = _SORT_BY[sort], on_a_list(view)
     if sort != "id" and replace(selection, q=None, sort=None, show=None) != Selection():
         # One pass over the table is far quicker than following an index to rows that seldom match.
         order = f"({order} || '')"
@@ -165,7 +165,7 @@ async def _stretches(view: View, selection: Selection) -> list[_Stretch]:
 
 def _by_relevance(view: View, search: Search, selection: Selection) -> list[_Stretch]:
     """Close fits that have delivered, other close fits, loose fits, and then stuffed listings."""
-    tests, listed = _tests(view, selection), _on_a_list(view)
+    tests, listed = _tests(view, selection), on_a_list(view)
     # The index narrows by these too, so a filter that few pass does not read every match.
     narrowing = [tag(fact) for fact in (selection.tier, selection.capability) if fact]
     narrowing += [word for term in terms_of(selection.host or "") for word in term]
@@ -209,7 +209,7 @@ def _after(order: str, cursor: str) -> Test:
 
 
 def _tests(view: View, selection: Selection) -> list[Test]:
-    decision = f"CASE WHEN {_on_a_list(view)} THEN 'BLOCK' ELSE decision END"
+    decision = f"CASE WHEN {on_a_list(view)} THEN 'BLOCK' ELSE decision END"
     network = selection.network and f"\n{normalise_network(selection.network)}\n"
     wanted: dict[str, str | int | None] = {
         "verdict = ?": selection.verdict,
@@ -228,7 +228,7 @@ def _tests(view: View, selection: Selection) -> list[Test]:
     return [(sql, value) for sql, value in wanted.items() if value is not None]
 
 
-def _on_a_list(view: View) -> str:
+def on_a_list(view: View) -> str:
     """SQL. A list can block a payee with no entry about its endpoints, so no column holds that."""
     blocked = f"SELECT blocked.key FROM {view.table(BLOCKLIST, states=True)} AS blocked"
     among = "' ' || payees || ' ' LIKE '% ' || blocked.key || ' %'"

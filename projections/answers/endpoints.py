@@ -9,16 +9,17 @@ from ledger.days import to_iso
 from ledger.events.catalog import Offer
 from ledger.events.probes import L0Verdict
 from ledger.events.verdicts import Recommendation
+from ledger.storage.database import marks
 from projections.answers.blocklist import entries_listing
-from projections.answers.directory import Selection, find
+from projections.answers.directory import Selection, find, on_a_list
 from projections.answers.purchases import L1Answer, L2Answer, l1_answer, l2_answer
 from projections.answers.stamp import Part, Stamped, iso_or_null, stamp
 from projections.folds.endpoints import ENDPOINTS, Endpoint, liveness_of
 from projections.folds.exclusions import EXCLUSIONS, Exclusion
 from projections.rules.networks import in_whole_usdc
 from projections.rules.rounding import ratio
-from projections.rules.terms import Quality, Quote, Tier
-from projections.rules.urls import host_of
+from projections.rules.terms import Quote, Tier
+from projections.rules.urls import endpoint_id, host_of
 from projections.store.view import View
 
 PAGE_SIZE = 100
@@ -109,12 +110,16 @@ class EndpointList(Stamped, frozen=True):
 
 
 class Row(NamedTuple):
-    """What every list says of an endpoint."""
+    """What every list says of an endpoint. The fields from `tier` on are columns."""
 
     id: str
     endpoint: Endpoint
-    scores: Quality
     decision: Recommendation  # with no quote
+    tier: Tier
+    attempts: int
+    delivered: int
+    composite_tenths: int | None
+    trend_tenths: int | None
 
 
 async def endpoint_answer(view: View, key: str) -> EndpointAnswer | None:
@@ -134,30 +139,38 @@ async def endpoint_list(
 
 
 async def rows_of(view: View, keys: list[str]) -> list[Row]:
-    endpoints = await view.get_many(ENDPOINTS, keys)
-    lists = await entries_listing(view, {p for one in endpoints.values() for p in one.payees})
-
-    def row(key: str, one: Endpoint) -> Row:
-        scores = one.quality(view.as_of)
-        blocked_by = [seq for payee in one.payees for seq in lists[payee]]
-        decision = one.rules.decide(one.standing(scores, view.as_of), Quote(), blocked_by)
-        return Row(key, one, scores, decision.recommendation)
-
-    return [row(key, one) for key, one in endpoints.items()]
+    """From the stored scores, so that a page of well-tried endpoints costs little more."""
+    if not keys:
+        return []
+    scores = await view.select(
+        f"SELECT key, CASE WHEN {on_a_list(view)} THEN 'BLOCK' ELSE decision END,"
+        f" {', '.join(Row._fields[3:])} FROM {view.table(ENDPOINTS)}"
+        f" WHERE key IN ({marks(len(keys))})",
+        keys,
+    )
+    by_key, endpoints = {key: said for key, *said in scores}, await view.get_many(ENDPOINTS, keys)
+    return [Row(key, endpoint, *by_key[key]) for key, endpoint in endpoints.items()]
 
 
 async def _answers(view: View, keys: list[str]) -> list[EndpointAnswer]:
-    rows = await rows_of(view, keys)
-    exclusions = await view.get_many(EXCLUSIONS, {host_of(row.endpoint.url) for row in rows})
-    return [_answer(view, row, exclusions) for row in rows]
+    endpoints = (await view.get_many(ENDPOINTS, keys)).values()
+    exclusions = await view.get_many(EXCLUSIONS, {host_of(e.url) for e in endpoints})
+    lists = await entries_listing(view, {payee for e in endpoints for payee in e.payees})
+    return [_answer(view, endpoint, exclusions, lists) for endpoint in endpoints]
 
 
-def _answer(view: View, row: Row, exclusions: Mapping[str, Exclusion]) -> EndpointAnswer:
-    key, endpoint, scores, decision = row
+def _answer(
+    view: View,
+    endpoint: Endpoint,
+    exclusions: Mapping[str, Exclusion],
+    lists: Mapping[str, list[int]],
+) -> EndpointAnswer:
     listing, excluded = endpoint.listing, exclusions.get(host_of(endpoint.url))
-    with_decision = view.rules.ranks_blocked_last
+    scores, with_decision = endpoint.quality(view.as_of), view.rules.ranks_blocked_last
+    blocked_by = [seq for payee in endpoint.payees for seq in lists[payee]]
+    decision = view.rules.decide(endpoint.standing(scores, view.as_of), Quote(), blocked_by)
     return EndpointAnswer(
-        id=key,
+        id=endpoint_id(endpoint.url),
         url=endpoint.url,
         name=name_of(endpoint),
         description=listing.description if listing else "",
@@ -183,7 +196,7 @@ def _answer(view: View, row: Row, exclusions: Mapping[str, Exclusion]) -> Endpoi
         l1=l1_answer(endpoint.purchases, scores, view.as_of),
         l2=l2_answer(scores),
         tier=scores.tier,
-        decision=decision if with_decision else UNSET,
+        decision=decision.recommendation if with_decision else UNSET,
         price_usdc=in_whole_usdc(endpoint.price) if with_decision else UNSET,
         **stamp(view),
     )

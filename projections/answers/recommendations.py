@@ -36,10 +36,11 @@ async def recommendations(view: View, q: str | None, limit: int) -> Recommendati
     found = await find(view, wanted, limit=limit)
     keys = [key for key in found.keys if key not in found.loose] or found.keys
     rows = []
-    for _, endpoint, scores, decision in await rows_of(view, keys):
+    for row in await rows_of(view, keys):
+        endpoint = row.endpoint
         days = (view.as_of - endpoint.first_seen_at) // DAY_MS
-        said = scores.tier, points(scores.composite_tenths), in_whole_usdc(endpoint.price)
-        rows.append(Recommended(endpoint.url, *said, days, decision, endpoint.on_test_network))
+        said = row.tier, points(row.composite_tenths), in_whole_usdc(endpoint.price)
+        rows.append(Recommended(endpoint.url, *said, days, row.decision, endpoint.on_test_network))
     return Recommendations(
         query=q or "",
         scored=[row for row in rows if row.composite is not None],

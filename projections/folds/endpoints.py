@@ -216,6 +216,7 @@ class EndpointColumns(Columns, frozen=True):
     sales: str | None  # JSON: its tallies
     payees: str  # that the seller asks for, between spaces
     attempts: int  # counted purchases in the window
+    delivered: int
     composite_tenths: int | None
     trend_tenths: int | None
     grades: str | None  # JSON: how many decisions of each recommendation met each result
@@ -272,6 +273,7 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         sales=json.encode(sales).decode() if sales else None,
         payees=" ".join(sorted(endpoint.payees)),
         attempts=scores.attempts,
+        delivered=scores.delivered,
         composite_tenths=composite,
         trend_tenths=scores.trend_tenths,
         grades=tally(endpoint.grades, as_of) if endpoint.buying.grades else None,
