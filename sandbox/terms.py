@@ -51,6 +51,8 @@ class Terms:
     example: Json | None = None
     """The JSON body of a POST, or else the query."""
     path_params: Json | None = None
+    extra: Json | None = None
+    """USDC's signing domain by default."""
 
     def offer(self) -> Json:
         offer: Json = {
@@ -59,7 +61,7 @@ class Terms:
             "asset": self.asset,
             "payTo": self.pay_to or address_of(URL(self.url).host or ""),
             "maxTimeoutSeconds": 60,
-            "extra": {"name": "USD Coin", "version": "2"},
+            "extra": {"name": "USD Coin", "version": "2"} if self.extra is None else self.extra,
         }
         if self.version != 1:
             return offer | {"amount": self.amount}

@@ -95,9 +95,9 @@ class Facilitator:
         # Payments verify, and then nobody's settles.
         self.settling_fails = False
         relayer = Relayer(chain)
-        self._official = x402FacilitatorSync()
-        self._official.register([NETWORK_V2], ExactEvmScheme(relayer))
-        self._official.register_v1([NETWORK_V1], ExactEvmSchemeV1(relayer))
+        self.official = x402FacilitatorSync()
+        self.official.register([NETWORK_V2], ExactEvmScheme(relayer))
+        self.official.register_v1([NETWORK_V1], ExactEvmSchemeV1(relayer))
 
     def application(self) -> web.Application:
         app = self.faults.application()
@@ -107,10 +107,10 @@ class Facilitator:
         return app
 
     async def _supported(self, request: web.Request) -> web.Response:
-        return _respond(self._official.get_supported())
+        return _respond(self.official.get_supported())
 
     async def _verify(self, request: web.Request) -> web.Response:
-        return await _run(request, self._official.verify, {"isValid": False}, "invalidReason")
+        return await _run(request, self.official.verify, {"isValid": False}, "invalidReason")
 
     async def _settle(self, request: web.Request) -> web.Response:
         failure = {"success": False, "transaction": "", "network": NETWORK_V2}
@@ -118,7 +118,7 @@ class Facilitator:
             return web.json_response(
                 failure | {"errorReason": "unexpected_settle_error"}, status=500
             )
-        return await _run(request, self._official.settle, failure, "errorReason")
+        return await _run(request, self.official.settle, failure, "errorReason")
 
 
 async def _run(

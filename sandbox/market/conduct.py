@@ -68,7 +68,7 @@ def claims_transaction(goods: object, transaction: Callable[[], str], *, settles
             "success": True,
             "transaction": transaction(),
             "network": sale.offer["network"],
-            "payer": sale.payment["payload"]["authorization"]["from"],
+            "payer": sale.payer,
         }
         return web.json_response(goods, headers=sale.receipt_header(receipt))
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import aiohttp
 
@@ -20,6 +21,9 @@ from sandbox.market.till import Till
 from sandbox.serving import serve
 from sandbox.web import Seller
 from sandbox.world import World
+
+if TYPE_CHECKING:
+    from sandbox.solana.market import Solana
 
 BUYER = Wallet("buyer")
 DEFAULT_FUNDS = 1000 * usdc.ONE_USDC
@@ -46,6 +50,15 @@ class Economy:
         """Serve the same chain at one more URL, until the economy closes."""
         rpc = Rpc(self.chain, provider)
         return rpc, await self.servers.enter_async_context(serve(rpc.application()))
+
+    async def add_solana(self, funds: int = DEFAULT_FUNDS) -> "Solana":
+        """Start a Solana cluster, on which the same facilitator settles."""
+        from sandbox.solana import market, rpc
+
+        cluster = market.start_cluster(self.facilitator.official, funds, FUNDED_AGO_S)
+        node = rpc.Rpc(cluster)
+        url = await self.servers.enter_async_context(serve(node.application()))
+        return market.Solana(cluster, node, url)
 
     def sellers(self, shops: Iterable[Shop]) -> list[Seller]:
         """For `open_world(sellers=...)`, `World.add` or `Web.mount`."""

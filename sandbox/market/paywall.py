@@ -30,6 +30,7 @@ class Sale:
     till: Till
     payment: Json
     offer: Json
+    payer: str
 
     async def settle(self) -> dict[str, str]:
         """Take the money. Returns the receipt, as a header."""
@@ -91,7 +92,7 @@ class Paywall:
         for offer in self._offers_for(payment):
             verdict = await till.ask("verify", payment, offer)
             if verdict["isValid"]:
-                return Sale(request, self, till, payment, offer)
+                return Sale(request, self, till, payment, offer, verdict["payer"])
             reason = verdict.get("invalidReason", reason)
         raise DeclinedError(reason)
 
