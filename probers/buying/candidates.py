@@ -53,6 +53,7 @@ def as_candidate(
         losses=len(losses),
         lost_at=max(losses, default=0),
         suspect=any(map(is_lost, recent)) or any(map(_is_failing, recent[-1:])),
+        mixed=len({_result(p) for p in recent if p.counted}) > 1,
         unbuyable=unbuyable,
         retry_at=retry_at,
         doubt=_doubt(prospect, offer, recent, disputed_at, now),
@@ -63,6 +64,11 @@ def as_candidate(
 def _takes_a_turn(purchase: Purchase) -> bool:
     """Others are made up for. A doubtful one is not, or doubt would earn a seller more."""
     return purchase.counted or purchase.in_doubt or purchase.outcome == "pending"
+
+
+def _result(purchase: Purchase) -> tuple[str, bool]:
+    found = purchase.evaluation
+    return purchase.outcome, found is not None and found.declared.verdict == "mismatch"
 
 
 def _is_failing(purchase: Purchase) -> bool:

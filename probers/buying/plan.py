@@ -45,6 +45,7 @@ class Turn(IntEnum):
     NEW_HOST = auto()
     NEW_ENDPOINT = auto()
     SPARE = auto()
+    TREND = auto()  # a mixed record needs one, and a rating's pace is too slow to give it
     SPARE_HASTE = auto()
 
 
@@ -107,6 +108,8 @@ def plan(
                 slot.purchases += funded
                 if turn in (Turn.FIRST_HASTE, Turn.SPARE_HASTE):
                     slot.lane, slot.opens = "haste", _opening("haste", one, now)
+                elif turn == Turn.TREND:
+                    slot.lane, slot.opens = "depth", _opening("depth", one, now)
         wants = unmet
     return slots
 
@@ -163,7 +166,12 @@ def _in_turn(slots: Sequence[Slot], visits: dict[str, int], budget: int, now: in
             new = next_window("breadth", visits.get(one.host, 0)) <= now
             turn = Turn.SPARE if seat.spare else Turn.NEW_HOST if new else Turn.NEW_ENDPOINT
             wants.append(Want(turn, one.bought_at, place, 1))
-        if seat.haste and not one.suspect and may_hasten(one.bought, now):
+        if not seat.haste or one.suspect:
+            continue
+        if one.mixed and not due and _opening("depth", one, now) < tonight:
+            wants.append(Want(Turn.TREND, 0, place, 1))
+            due = True
+        if may_hasten(one.bought, now):
             lacking = MIN_PURCHASES - sum([at > now - WINDOW_MS for at in one.counted])
             windows = (tonight - _opening("haste", one, now)) // SHORT_WINDOW_MS
             if (more := min(lacking, windows) - due) > 0:

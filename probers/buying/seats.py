@@ -49,6 +49,7 @@ class Candidate(Struct, frozen=True, gc=False):
     losses: int = 0  # kept or doubtful payments since its last delivery
     lost_at: int = 0  # the latest of them
     suspect: bool = False  # it is failing, or has lost us money within the score's window
+    mixed: bool = False  # its counted purchases differ in outcome, or in keeping to its shape
     unbuyable: bool = False  # its live terms were refused, for a reason that lasts
     retry_at: int = 0  # after a refusal of its live terms
     doubt: str | None = None  # why it should be bought again soon

@@ -81,6 +81,12 @@ def test_a_farm_draws_at_most_a_share_and_leaves_the_others_their_ratings(farm):
     assert CHEAP.issubset(days[-1].rated)
 
 
+def test_spare_money_buys_a_mixed_record_daily_for_its_trend():
+    some = [candidate("mixed.com", mixed=True), candidate("steady.com")]
+    bought = Counter(draw.host for day in run(some, 34)[5:] for draw in day.draws)
+    assert bought == {"mixed.com": 29, "steady.com": 20}
+
+
 def test_naming_an_honest_sellers_wallet_does_not_starve_it():
     honest = candidate("honest.com", 10_000, paid_since=MIDNIGHT - 40 * DAY_MS)
     cheats = [candidate(f"c{n}.com", pay_to=honest.pay_to, calls_30d=10**9) for n in range(100)]
