@@ -2,6 +2,7 @@
 
 from html import escape
 from typing import Any, cast
+from unicodedata import east_asian_width
 
 from litestar import Response
 from litestar.datastructures import CacheControlHeader
@@ -50,8 +51,12 @@ def stamp_headers(view: View) -> dict[str, str]:
     }
 
 
+def _width(text: str) -> int:
+    return sum(_CHAR_PX * (2 if east_asian_width(char) in "WF" else 1) for char in text)
+
+
 def badge(label: str, value: str, colour: str) -> Response[str]:
-    left, right = (len(text) * _CHAR_PX + _PADDING_PX for text in (label, value))
+    left, right = (_width(text) + _PADDING_PX for text in (label, value))
     label, value = escape(label), escape(value)
     image = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + right}" height="20" role="img">'
@@ -59,7 +64,7 @@ def badge(label: str, value: str, colour: str) -> Response[str]:
         f'<rect width="{left}" height="20" fill="#333"/>'
         f'<rect x="{left}" width="{right}" height="20" fill="{colour}"/>'
         '<g fill="#fff" font-family="Verdana,sans-serif" font-size="11" text-anchor="middle">'
-        f'<text x="{left // 2}" y="14">{label}</text>'
+        f'<text x="{left // 2}" y="14" textLength="{left - _PADDING_PX}">{label}</text>'
         f'<text x="{left + right // 2}" y="14">{value}</text></g></svg>'
     )
     headers = {"Content-Security-Policy": "default-src 'none'"}

@@ -16,6 +16,7 @@ _TABLES = (
     "unsigned_disputes (id TEXT PRIMARY KEY, at INTEGER NOT NULL, about TEXT NOT NULL,"
     " reason TEXT NOT NULL, contact TEXT, finding TEXT, answer TEXT, answered_at INTEGER)",
     "dispute_contacts (dispute INTEGER PRIMARY KEY, contact TEXT NOT NULL)",
+    "dispute_tickets (ticket TEXT PRIMARY KEY, at INTEGER NOT NULL)",
     "submissions (id TEXT PRIMARY KEY, at INTEGER NOT NULL, client TEXT NOT NULL,"
     " host TEXT NOT NULL, url TEXT NOT NULL, status TEXT NOT NULL, listed TEXT NOT NULL,"
     " problems TEXT NOT NULL)",

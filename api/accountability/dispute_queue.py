@@ -34,12 +34,20 @@ class Queued(NamedTuple):
     answered_at: int | None
 
 
-async def enqueue(desk: Desk, about: About, reason: str, contact: str | None) -> str:
-    """Returns its id, which cannot be guessed and lets its holder read the answer."""
-    dispute_id, now = secrets.token_hex(16), desk.ledger.clock()
+async def enqueue(
+    desk: Desk, about: About, reason: str, contact: str | None, ticket: str | None
+) -> str:
+    """Returns its id, which cannot be guessed and lets its holder read the answer.
+
+    The same words with the same ticket are one dispute.
+    """
+    sent = msgspec.json.encode([ticket or secrets.token_hex(16), about, reason, contact])
+    dispute_id, now = desk.keyed_hash(sent.decode())[:32], desk.ledger.clock()
     async with desk.private.write() as tx:
         expired = now - ANSWER_KEPT_MS
         await tx.execute("DELETE FROM unsigned_disputes WHERE answered_at < ?", (expired,))
+        if await tx.fetch("SELECT 1 FROM unsigned_disputes WHERE id = ?", (dispute_id,)):
+            return dispute_id
         [(waiting,)] = await tx.fetch("SELECT COUNT(*) FROM unsigned_disputes WHERE answer IS NULL")
         if waiting >= desk.limits.waiting_disputes:
             reason = "The queue of unsigned disputes is full. Sign yours, or try again later."

@@ -1,5 +1,6 @@
 """Reads and answers disputes of both kinds."""
 
+import re
 from typing import Literal
 
 from msgspec.structs import replace
@@ -12,11 +13,16 @@ from api.accountability.fields import paragraphs, seq_in
 from api.accountability.statements import statement_of, text_of
 from api.errors import not_found
 from ledger.blobs import Blob
-from ledger.days import to_iso
+from ledger.days import from_iso, to_iso
+from ledger.entries import decode_entry
 from ledger.events.claims import DisputeAnswered, Finding
+from ledger.events.corrections import CorrectionConcluded, CorrectionItemized
+from projections.answers.corrections import correction_count
 from projections.answers.stamp import Part, iso_or_null
 from projections.folds.base import seq_key
 from projections.folds.claims import DISPUTES, Dispute
+
+_CORRECTION_ENTRIES_READ = 200
 
 
 class DisputeRecord(Part, frozen=True, omit_defaults=True):
@@ -43,6 +49,27 @@ async def dispute_record(desk: Desk, dispute_id: str) -> DisputeRecord:
     elif dispute_id.isalnum() and (queued := await dispute_queue.find_queued(desk, dispute_id)):
         return _unsigned(queued)
     raise not_found("No dispute has this id.")
+
+
+async def corrections_for(desk: Desk, record: DisputeRecord) -> list[str]:
+    """Those that its answer names, and later ones that touch what it is about, by their ids."""
+    async with desk.projections.view() as view:
+        count = await correction_count(view)
+    named = re.findall(r"correction #?([0-9]{1,9})\b", record.answer or "", re.IGNORECASE)
+    found = {int(number) for number in named if 0 < int(number) <= count}
+    start = (
+        int(record.id)
+        if record.signed
+        else await desk.ledger.size_before(from_iso(record.opened_at))
+    )
+    types = [CorrectionItemized.type_name(), CorrectionConcluded.type_name()]
+    for _, raw in await desk.ledger.read_raw(start, types=types, limit=_CORRECTION_ENTRIES_READ):
+        match decode_entry(raw).event:
+            case CorrectionItemized(number, endpoints=items) if record.url:
+                found.update(int(number) for item in items if item.url == record.url)
+            case CorrectionConcluded(number, payees) if not (record.url or record.agent):
+                found.update(int(number) for item in payees if item.subject.id == record.wallet)
+    return [str(number) for number in sorted(found)]
 
 
 async def operator_list(desk: Desk, *, answered_too: bool) -> list[DisputeRecord]:

@@ -4,10 +4,16 @@ from api.accountability import signatures
 from api.accountability.agents import Agent, agent_named, registered_wallet
 from api.accountability.desk import Desk
 from api.accountability.dispute_queue import About, enqueue
-from api.accountability.evidence import evidence_token
+from api.accountability.evidence import TOKEN_VALID_MS, evidence_token
 from api.accountability.fields import one_line, paragraphs
 from api.accountability.signatures import ToSign
-from api.accountability.statements import Statement, append_signed
+from api.accountability.statements import (
+    Repeated,
+    Statement,
+    append_signed,
+    require_new,
+    require_room,
+)
 from api.errors import ApiError, invalid_request, not_found
 from api.parameters import endpoint_url, wallet_address
 from ledger.days import to_iso
@@ -21,6 +27,7 @@ from projections.rules.urls import pasted_urls
 
 MAX_REASON_CHARS = 2000
 MAX_CONTACT_CHARS = 200
+MAX_TICKET_CHARS = 200
 
 
 class DisputeForm(Part, frozen=True):
@@ -34,6 +41,7 @@ class DisputeForm(Part, frozen=True):
     contact: str | None = None  # always private
     issued: str | None = None
     signature: str | None = None
+    ticket: str | None = None  # a secret of the sender's: a repeat with it gets the same answer
 
 
 class Opened(Part, frozen=True):
@@ -41,7 +49,9 @@ class Opened(Part, frozen=True):
     id: str
     signed: bool
     status_url: str
-    responses_url: str | None = None  # shown once: whoever has it can download the responses
+    responses_url: str | None = (
+        None  # for the sender alone: whoever has it can download the responses
+    )
 
 
 async def dispute_to_sign(desk: Desk, form: DisputeForm) -> ToSign:
@@ -49,11 +59,21 @@ async def dispute_to_sign(desk: Desk, form: DisputeForm) -> ToSign:
     return ToSign(message=_message(desk, about, now, _reason(form.reason)), issued=to_iso(now))
 
 
+async def require_signable(desk: Desk, form: DisputeForm) -> None:
+    """Refuses what no signature could make acceptable."""
+    _contact(form.contact)
+    about = await _about(desk, form)
+    await _require_concerned(desk, about)
+    await require_room(desk, DisputeOpened, _signer(about), desk.limits.signed_disputes_per_hour)
+
+
 async def open_dispute(desk: Desk, form: DisputeForm) -> Opened:
     reason, contact, about = _reason(form.reason), _contact(form.contact), await _about(desk, form)
+    ticket = one_line("ticket", form.ticket, MAX_TICKET_CHARS) if form.ticket else None
     if form.signature:
-        return await _open_signed(desk, about, reason, contact, form.issued or "", form.signature)
-    queued = await enqueue(desk, about, reason, contact)
+        seq = await _publish_once(desk, about, reason, form, ticket)
+        return await _opened_signed(desk, seq, about, contact)
+    queued = await enqueue(desk, about, reason, contact, ticket)
     return Opened(ok=True, id=queued, signed=False, status_url=_status_url(desk, queued))
 
 
@@ -75,25 +95,46 @@ async def _about(desk: Desk, form: DisputeForm) -> About:
     return About(wallet, endpoint=endpoint.url)
 
 
-async def _open_signed(
-    desk: Desk, about: About, reason: str, contact: str | None, issued: str, signature: str
-) -> Opened:
-    wallet, signed = _signer(about), signatures.signature_bytes(signature)
-    issued_at = signatures.fresh_time(desk, issued)
-    message = _message(desk, about, issued_at, reason)
-    agent = Agent(*about.agent.split()) if about.agent else None
-    await _require_concerned(desk, wallet, about.endpoint, agent)
-    await signatures.signed_message(desk, wallet, agent, signed, [message])
+async def _publish_once(
+    desk: Desk, about: About, reason: str, form: DisputeForm, ticket: str | None
+) -> int:
+    """Returns the seq, and again for a repeat whose ticket came before the signature was public."""
+    wallet, signed = _signer(about), signatures.signature_bytes(form.signature or "")
+    issued = signatures.issued_time(form.issued or "")
+    message = _message(desk, about, issued, reason)
     by_contract = signatures.signer(message, signed) != wallet
     blob = Statement(message, f"0x{signed.hex()}", reason, by_contract=by_contract).blob()
-    seq = await append_signed(
-        desk,
-        DisputeOpened,
-        DisputeOpened(wallet, issued_at, blob.digest, about.endpoint, about.agent),
-        blob,
-        per_hour=desk.limits.signed_disputes_per_hour,
-        about=lambda event: (event.wallet, event.endpoint, event.agent),
-    )
+    stub = desk.keyed_hash(f"ticket {blob.digest} {ticket}") if ticket else ""
+    try:
+        await require_new(desk, DisputeOpened, issued, [message], signed)
+        await _require_concerned(desk, about)
+        await signatures.signed_message(desk, wallet, _agent(about), signed, [message])
+        if ticket:
+            await _keep_ticket(desk, stub)
+        return await append_signed(
+            desk,
+            DisputeOpened,
+            DisputeOpened(wallet, issued, blob.digest, about.endpoint, about.agent),
+            blob,
+            per_hour=desk.limits.signed_disputes_per_hour,
+            about=lambda event: (event.wallet, event.endpoint, event.agent),
+        )
+    except Repeated as repeat:
+        if await desk.private.fetch("SELECT 1 FROM dispute_tickets WHERE ticket = ?", (stub,)):
+            return repeat.seq
+        raise
+
+
+async def _keep_ticket(desk: Desk, stub: str) -> None:
+    now = desk.ledger.clock()
+    async with desk.private.write() as tx:
+        await tx.execute("DELETE FROM dispute_tickets WHERE at < ?", (now - TOKEN_VALID_MS,))
+        await tx.execute(
+            "INSERT INTO dispute_tickets VALUES (?, ?) ON CONFLICT DO NOTHING", (stub, now)
+        )
+
+
+async def _opened_signed(desk: Desk, seq: int, about: About, contact: str | None) -> Opened:
     if contact:
         async with desk.private.write() as tx:
             await tx.execute(
@@ -112,8 +153,9 @@ async def _open_signed(
     )
 
 
-async def _require_concerned(desk: Desk, wallet: str, url: str | None, agent: Agent | None) -> None:
+async def _require_concerned(desk: Desk, about: About) -> None:
     """So a wallet made for the occasion can neither reach the ledger nor have itself scored."""
+    wallet, url, agent = _signer(about), about.endpoint, _agent(about)
     async with desk.projections.view() as view:
         if url and (endpoint := await find_endpoint(view, url)):
             paid = {normalise_address(offer.pay_to, offer.network) for offer in endpoint.offers}
@@ -141,6 +183,10 @@ def _signer(about: About) -> str:
     if about.wallet is None:
         raise invalid_request("wallet: a signed dispute names the wallet that signs it.")
     return about.wallet
+
+
+def _agent(about: About) -> Agent | None:
+    return Agent(*about.agent.split()) if about.agent else None
 
 
 def _reason(typed: str) -> str:

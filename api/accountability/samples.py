@@ -9,7 +9,7 @@ from api.accountability import signatures
 from api.accountability.desk import Desk
 from api.accountability.fields import one_line, paragraphs
 from api.accountability.signatures import ToSign
-from api.accountability.statements import Statement, append_signed
+from api.accountability.statements import Statement, append_signed, require_new, require_room
 from api.errors import ApiError, invalid_request, not_found
 from api.parameters import endpoint_url, wallet_address
 from ledger.days import to_iso
@@ -63,16 +63,18 @@ class Sample(NamedTuple):
 
 
 async def sample_to_sign(desk: Desk, form: SampleForm) -> ToSign:
-    lines, now = (await _checked(desk, form)).lines, desk.ledger.clock()
-    return ToSign(message=signatures.message_of(desk, KIND, now, lines), issued=to_iso(now))
+    sample, now = await _checked(desk, form), desk.ledger.clock()
+    await require_room(desk, SampleSigned, sample.wallet, desk.limits.samples_per_hour)
+    return ToSign(message=signatures.message_of(desk, KIND, now, sample.lines), issued=to_iso(now))
 
 
 async def accept_sample(desk: Desk, outbound: Outbound, form: SampleForm) -> SampleAccepted:
     """The sample is sent once, unpaid, and the answer must ask for payment to its signer."""
     sample, signature = await _checked(desk, form), signatures.signature_bytes(form.signature or "")
     wallet, url, method, example = sample
-    issued = signatures.fresh_time(desk, form.issued or "")
+    issued = signatures.issued_time(form.issued or "")
     message = signatures.message_of(desk, KIND, issued, sample.lines)
+    await require_new(desk, SampleSigned, issued, [message], signature)
     await signatures.signed_message(desk, wallet, None, signature, [message])
     try:
         challenge = await challenge_to(outbound, listed_request(url, method, example))

@@ -46,15 +46,17 @@ def message_for(
     return "\n".join([f"Probelog {kind}. Signing moves no funds.", *stated])
 
 
-def fresh_time(desk: Desk, typed: str) -> int:
+def issued_time(typed: str) -> int:
     try:
-        issued = from_iso(typed.strip())
+        return from_iso(typed.strip())
     except (ValueError, OverflowError):
         raise invalid_request("issued: send the time that came with the message.") from None
+
+
+def require_fresh(desk: Desk, issued: int) -> None:
     if not -MAX_AHEAD_MS <= desk.ledger.clock() - issued <= VALID_MS:
         reason = f"issued: a message is good for {VALID_MS // MINUTE_MS} minutes. Sign a new one."
         raise ApiError(401, "signature_expired", reason)
-    return issued
 
 
 def signature_bytes(typed: str) -> bytes:

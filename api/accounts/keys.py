@@ -54,17 +54,17 @@ def _digest(key: str) -> bytes:
 
 
 async def add_account(
-    tx: Transaction, now: int, plan: str, name: str | None, email: str | None
+    tx: Transaction, now: int, plan: str, name: str | None, email: str | None, key: str = ""
 ) -> NewKey:
     account = Account(new_id("acct"), plan)
     await tx.execute(
         "INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", (account.id, plan, name, email, now)
     )
-    return await _add_key(tx, now, account)
+    return await _add_key(tx, now, account, key)
 
 
-async def _add_key(tx: Transaction, now: int, account: Account) -> NewKey:
-    key, key_id = KEY_PREFIX + secrets.token_hex(32), new_id("key")
+async def _add_key(tx: Transaction, now: int, account: Account, key: str = "") -> NewKey:
+    key, key_id = key or KEY_PREFIX + secrets.token_hex(32), new_id("key")
     await tx.execute(
         "INSERT INTO api_keys VALUES (?, ?, ?, ?, NULL)", (key_id, account.id, _digest(key), now)
     )
@@ -134,9 +134,18 @@ ACTIVE_ACCOUNTS = "(SELECT account FROM api_keys WHERE revoked_at IS NULL)"
 
 
 async def sign_up(
-    accounts: Accounts, client: str, *, name: str | None = None, email: str | None = None
+    accounts: Accounts,
+    client: str,
+    *,
+    name: str | None = None,
+    email: str | None = None,
+    secret: str = "",
 ) -> NewKey:
-    """`client` is `scope[CLIENT]`. Raises ApiError."""
+    """`client` is `scope[CLIENT]`. Raises ApiError.
+
+    `secret` is the key's 64 hex digits, where the caller can make them again: for a day, a repeat
+    then gives the same key, and counts for nothing.
+    """
     settings, now = accounts.settings, accounts.clock()
     if not settings.signup:
         raise ApiError(403, "signup_closed", "Signup is closed. Ask the operator for a key.")
@@ -149,7 +158,10 @@ async def sign_up(
         raise invalid_request("email: give an address such as you@example.com, or none.")
     today = now - now % DAY_MS
     address = hashlib.sha256(f"{today} {client}".encode()).digest()
+    key = secret and KEY_PREFIX + secret
     async with accounts.database.write() as tx:
+        if key and (made := await _made_before(tx, key, now)):
+            return made
         await tx.execute("DELETE FROM signups WHERE at < ?", (today,))
         [(in_all, from_here)] = await tx.fetch(
             "SELECT COUNT(*), COUNT(CASE WHEN client = ? THEN 1 END) FROM signups", (address,)
@@ -161,4 +173,19 @@ async def sign_up(
             raise ApiError(429, "rate_limited", reason, headers={"retry-after": str(wait_s)})
         await tx.execute("INSERT INTO signups VALUES (?, ?)", (now, address))
         name = clean(name, MAX_NAME_CHARS)
-        return await add_account(tx, now, settings.default_plan, name or None, email or None)
+        return await add_account(tx, now, settings.default_plan, name or None, email or None, key)
+
+
+async def _made_before(tx: Transaction, key: str, now: int) -> NewKey | None:
+    rows = await tx.fetch(
+        "SELECT k.id, a.id, a.plan, k.created_at, k.revoked_at"
+        " FROM api_keys k JOIN accounts a ON a.id = k.account WHERE k.digest = ?",
+        (_digest(key),),
+    )
+    if not rows:
+        return None
+    [(key_id, account, plan, created_at, revoked_at)] = rows
+    if revoked_at is not None or now > created_at + DAY_MS:
+        reason = f"This form already made {key_id}, which can no longer be shown."
+        raise ApiError(409, "already_signed_up", f"{reason} Send it again for a new account.")
+    return NewKey(key, key_id, account, plan)

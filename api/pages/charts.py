@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from math import floor, log10
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from api.pages.formats import number
+from api.pages.formats import number, shares
 
 Href = Callable[[str], str]
+OfDay = TypeVar("OfDay")
+
+MIN_DAYS = 7
 
 
 class Block(NamedTuple):
@@ -41,11 +44,12 @@ class Chart(NamedTuple):
 def bars(counts: Mapping[str, Mapping[str, int]], kinds: Sequence[str], href: Href) -> Chart:
     """Stacks each day's counts of these kinds, the first at the bottom."""
     totals = {day: sum(of_day.get(kind, 0) for kind in kinds) for day, of_day in counts.items()}
+    counts = _from_first(counts, lambda day: totals[day] > 0)
     top, columns = _round_up(max(2, *totals.values())), []
     for index, (day, of_day) in enumerate(counts.items()):
         level, blocks = 100.0, []
-        for kind in filter(of_day.get, kinds):
-            level -= (height := 100 * of_day[kind] / top)
+        for kind, height in shares([(kind, of_day.get(kind, 0)) for kind in kinds], top):
+            level -= height
             blocks.append(Block(kind, level, height))
         if blocks:
             said = ", ".join(f"{of_day[b.kind]:,} {b.kind.replace('_', ' ')}" for b in blocks)
@@ -62,6 +66,7 @@ def line(
     labels: Mapping[str, str] | None = None,
 ) -> Chart:
     """From zero. A day with no value leaves a gap."""
+    values = _from_first(values, lambda day: values[day] is not None)
     top = top or _round_up(max(filter(None, values.values()), default=1))
     marks = [
         None
@@ -76,6 +81,12 @@ def line(
     ]
     joined = [(one, other) for one, other in pairwise(marks) if one and other]
     return Chart(list(values), list(filter(None, marks)), _ticks(top), segments=joined)
+
+
+def _from_first(days: Mapping[str, OfDay], has_data: Callable[[str], bool]) -> dict[str, OfDay]:
+    """Without the empty days before the first mark, so that a young record fills its box."""
+    first = next((index for index, day in enumerate(days) if has_data(day)), 0)
+    return dict(list(days.items())[max(0, min(first, len(days) - MIN_DAYS)) :])
 
 
 def _round_up(value: float) -> float:

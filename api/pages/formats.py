@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -21,6 +21,7 @@ from projections.rules.rounding import points
 from projections.rules.urls import bracketed, endpoint_id, host_of
 
 NOT_MEASURED = "–"
+MIN_DRAWN_PERCENT = 3.0
 
 
 def link(path: str, **query: object) -> str:
@@ -48,6 +49,19 @@ def percent(share: float | None) -> str:
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{100 * share:.1f}".removesuffix(".0") + "%"
+
+
+def shares(parts: Iterable[tuple[str, int]], total: float) -> list[tuple[str, float]]:
+    """Each part in percent of a bar. A small one takes from the largest, to be seen at all."""
+    exact = {kind: 100 * n / total for kind, n in parts if n}
+    drawn = {kind: max(share, MIN_DRAWN_PERCENT) for kind, share in exact.items()}
+    if drawn:
+        largest, added = (
+            max(exact, key=exact.__getitem__),
+            sum(drawn.values()) - sum(exact.values()),
+        )
+        drawn[largest] = max(drawn[largest] - added, MIN_DRAWN_PERCENT)
+    return list(drawn.items())
 
 
 def miss(truth: GroundTruth) -> str:
@@ -114,6 +128,8 @@ def xml_text(text: str) -> str:
 FILTERS: dict[str, Callable[..., object]] = {
     **{f.__name__: f for f in (number, count, percent, signed, moment, span, usdc, price, short)},
     "miss": miss,
+    "shares": shares,
+    "segment": lambda text: quote(text, safe=""),
     "seller": seller,
     "bracketed": bracketed,
     "host": host_of,

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from api.pages.formats import span
 from projections.rules import decision, facts, quality, terms
+from projections.rules.counterparties import payments
 
+DUST = payments.DUST
 NOTHING_TO_FIX = "The seller has nothing to fix."
 
 
@@ -452,3 +454,46 @@ OPERATOR_ACTS = (
     "key.rotated",
     "key.retired",
 )
+
+# What a correction can change, as the pages name it. Any other name is a plain word already.
+CHANGED_RATES = {
+    "settlement": "Settlement rate",
+    "schema": "Fits the schema",
+    "groundTruth": "Matches a reference",
+    "llm": "Opinion",
+    "allowAdverseRate": "ALLOW, then failed",
+    "blockFalsePositiveRate": "BLOCK, yet delivered",
+}
+CHANGED_VALUES = {
+    "composite": "Score",
+    "factsOnly": "Score on facts only",
+    "attempts": "Counted purchases",
+    "l0": "L0 verdict",
+    "l2": "L2 verdict",
+    "dataDepth": "Depth of evidence",
+    "resolvedDecisions": "Graded decisions",
+}
+
+_PAGE_TERMS = {
+    "allowAdverseRate": "“ALLOW, then bad”",
+    "blockFalsePositiveRate": "“BLOCK, yet good”",
+    "run from 0 to 1 and ": "",
+    "is null until": "is a dash until",
+    "Null means": "A dash means",
+    "detectedOnly": "“Leaving out customers' reports”",
+    "unconfirmedReports": "“By unconfirmed reports alone”",
+    "operatorBenchmark": "The benchmark",
+    "Its detectionRate": "Its rate for bad wallets",
+    "its falsePositiveRate": "its rate for good ones",
+    "strictDetectionRate": "“Bad, given BLOCK”",
+    "strictFalsePositiveRate": "“Good, given BLOCK or WARN”",
+    "caughtByListAlone": "“Caught by a list alone”",
+    "endpointDecisions": "This section",
+}
+
+
+def in_page_terms(caveat: str) -> str:
+    """A caveat of `/api/v1/accuracy`, with the page's labels in place of the JSON's names."""
+    for name, label in _PAGE_TERMS.items():
+        caveat = caveat.replace(name, label)
+    return caveat

@@ -8,15 +8,18 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from api.accountability.agents import Agent, agent_named
 from api.accountability.claims import Accepted, SignedClaim, accept_claim, claim_to_sign
 from api.accountability.desk import Desk
-from api.accountability.passports import Passport, passport_of, standing_claim
+from api.accountability.passports import Passport, identity_of, passport_of, standing_claim
 from api.accountability.signatures import SIGNATURE_ERRORS, ToSign
 from api.accountability.validation import ValidationRecord, validation_record
 from api.accounts.access import claiming_account, tie_wallet
 from api.accounts.store import Accounts
 from api.context import Injected
 from api.errors import AnyRequest, not_found
+from api.pages.formats import short, xml_text
 from api.parameters import wallet_address
 from api.rendering import BRIEFLY, SVG, badge
+
+_NAME_CHARS = 24  # kept from the start of a long name
 
 AgentId = Annotated[str, QueryParameter(name="agentId")]
 Optional = FromQuery[str | None]
@@ -116,7 +119,7 @@ async def get_validation_record(
 
 @get("/badge/{file:str}", media_type=SVG, cache_control=BRIEFLY)
 async def get_payee_badge(desk: Injected[Desk], file: FromPath[str]) -> Response[str]:
-    """`ADDRESS.svg`: claimed or unclaimed. A score would go stale on someone else's page."""
+    """`ADDRESS.svg`: claimed, with the name, or unclaimed. A score would go stale on someone else's page."""
     return await _badge(desk, "payee", wallet_address(_stem(file)))
 
 
@@ -138,7 +141,10 @@ async def _badge(desk: Desk, kind: str, subject: str | Agent) -> Response[str]:
     async with desk.projections.view() as view:
         claimed = await standing_claim(view, subject)
     said, colour = ("claimed", "#1f5fa8") if claimed else ("unclaimed", "#6b6b6b")
-    return badge(f"Probelog {kind}", said, colour)
+    name = claimed and (await identity_of(desk, claimed)).name
+    # In quotes, since nobody checked it.
+    named = f" “{xml_text(short(name, _NAME_CHARS))}”" if name else ""
+    return badge(f"Probelog {kind}{named}", said, colour)
 
 
 ROUTER = Router(

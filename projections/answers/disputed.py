@@ -1,4 +1,6 @@
-"""The verdicts that a dispute about a wallet or an agent concerns."""
+"""Finds signed disputes, and the verdicts that one about a wallet or an agent concerns."""
+
+from typing import Literal
 
 from ledger.days import DAY_MS
 from ledger.events.wallets import Subject
@@ -8,6 +10,17 @@ from projections.rules.networks import NETWORK_IDS
 from projections.store.view import View
 
 PROBE_EVERY_MS = DAY_MS  # or a seller could fill its liveness window with moments that it chose
+
+
+async def disputes_of(
+    view: View, column: Literal["endpoint", "wallet", "agent"], value: str, limit: int = 10
+) -> list[Dispute]:
+    """The newest about an endpoint or an agent, or signed by a wallet."""
+    rows = await view.select(
+        f"SELECT key FROM {view.table(DISPUTES)} WHERE {column} = ? ORDER BY key DESC LIMIT ?",
+        (value, limit),
+    )
+    return list((await view.get_many(DISPUTES, [key for (key,) in rows])).values())
 
 
 async def disputes_due(view: View, now: int, limit: int) -> list[Dispute]:

@@ -56,6 +56,14 @@ class ChainState(Part, frozen=True):
     coverage: Coverage
 
 
+class Surplus(Part, frozen=True):
+    """By how much the chains' rows exceed the totals."""
+
+    endpoints: EndpointCounts  # those on several chains, counted under each after the first
+    l0: dict[str, int]  # the same
+    test_purchases: dict[str, int]  # by outcome. Test money is in no total
+
+
 class ObservatoryState(Stamped, frozen=True):
     endpoints: EndpointCounts
     l0: Verdicts
@@ -63,7 +71,8 @@ class ObservatoryState(Stamped, frozen=True):
     l1: Settlement
     tiers: dict[str, int]  # of listed endpoints
     coverage: Coverage
-    by_chain: list[ChainState]  # an endpoint counts under each chain that it offers
+    by_chain: list[ChainState]  # an endpoint counts under each chain that it offers, or "none"
+    chain_surplus: Surplus
 
 
 async def observatory_state(view: View) -> ObservatoryState:
@@ -89,6 +98,7 @@ async def observatory_state(view: View) -> ObservatoryState:
     ):
         total[outcome] += 0 if is_test_network(network) else count
         chains[network][outcome] += count
+    surplus = sum(chains.values(), Counter[str]()) - total
     return ObservatoryState(
         endpoints=_counts(total),
         l0=_verdicts(total),
@@ -107,6 +117,9 @@ async def observatory_state(view: View) -> ObservatoryState:
             )
             for network, chain in sorted(chains.items(), key=lambda c: (-c[1]["listed"], c[0]))
         ],
+        chain_surplus=Surplus(
+            _counts(surplus), _verdicts(surplus).counts, _settlement(surplus).outcomes
+        ),
         **stamp(view),
     )
 

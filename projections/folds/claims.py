@@ -67,20 +67,27 @@ def _disputed(dispute: Dispute | None, entry: Entry, _: object) -> Dispute | Non
 
 class DisputeColumns(Columns, frozen=True):
     endpoint: str | None
+    wallet: str
+    agent: str | None
     measured_at: int | None
     answered: int
 
 
+def _columns(dispute: Dispute, _: int) -> DisputeColumns:
+    opened, answered = dispute.opened, int(dispute.answered is not None)
+    return DisputeColumns(
+        NEVER, opened.endpoint, opened.wallet, opened.agent, dispute.measured_at, answered
+    )
+
+
 DISPUTES = Fold(
     name="disputes",
-    version=1,
+    version=2,
     state=Dispute,
     events=(DisputeOpened, DisputeMeasured, DisputeAnswered),
     keys=_dispute_keys,
     apply=_disputed,
     columns=DisputeColumns,
-    derive=lambda dispute, _: DisputeColumns(
-        NEVER, dispute.opened.endpoint, dispute.measured_at, int(dispute.answered is not None)
-    ),
-    indexes=("measured_at", "answered"),
+    derive=_columns,
+    indexes=("measured_at", "answered", "wallet"),
 )

@@ -17,6 +17,7 @@ from ledger.events.verdicts import VerdictIssued
 from ledger.events.wallets import Subject
 from projections.answers.blocklist import listing_of
 from projections.answers.dealings import dealings_with
+from projections.answers.disputed import disputes_of
 from projections.answers.stamp import stamp
 from projections.folds.verdicts import COMPLETE_VERDICTS, subject_key
 from projections.store.view import View
@@ -63,6 +64,7 @@ async def payee(
             "as_payer": await _record(view, Subject("wallet", network, wallet)),
             "listing": await listing_of(view, wallet),
             "dealings": await dealings_with(view, "pay_to", wallet, before),
+            "disputes": await disputes_of(view, "wallet", wallet),
             "stamp": stamp(view),
         }
     identity = await identity_of(desk, claimed) if claimed else None
@@ -79,8 +81,16 @@ async def agent(
     async with desk.projections.view() as view:
         claimed, stamped = await standing_claim(view, named), stamp(view)
         record = await _record(view, Subject("agent", *named))
+        disputes = await disputes_of(view, "agent", named.key)
     identity = await identity_of(desk, claimed) if claimed else None
-    return visit.page("agent.html", agent=named, record=record, identity=identity, stamp=stamped)
+    return visit.page(
+        "agent.html",
+        agent=named,
+        record=record,
+        identity=identity,
+        disputes=disputes,
+        stamp=stamped,
+    )
 
 
 HANDLERS = [find_payee, payee, agent]

@@ -11,7 +11,7 @@ from api.context import Injected
 from api.diagnosis.findings import diagnose, misses
 from api.errors import not_found
 from api.pages import charts
-from api.pages.formats import USDC_DECIMALS, is_usdc, link
+from api.pages.formats import is_usdc, link
 from api.pages.site import Page, Visit
 from api.pages.standings import claimed_standings
 from api.pages.wording import PROBES
@@ -24,14 +24,15 @@ from ledger.text import clean
 from projections.answers.daily import MAX_HISTORY_ENTRIES, EndpointDay, endpoint_days
 from projections.answers.decisions import GivenQuote, decision_for
 from projections.answers.directory import Selection, count, find
+from projections.answers.disputed import disputes_of
 from projections.answers.endpoints import endpoint_answer, rows_of
 from projections.answers.quality import quality_of
 from projections.answers.rules import adoptions
 from projections.answers.stamp import stamp
-from projections.folds.claims import DISPUTES
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules import terms
 from projections.rules.capability import CAPABILITIES
+from projections.rules.networks import USDC_DECIMALS
 
 PURCHASES_SHOWN = 20
 HIDDEN_SHOWN = 5
@@ -96,11 +97,7 @@ async def endpoint(visit: Injected[Visit], id: FromPath[str], before: Before = M
         decision, scores = await decision_for(view, state, GivenQuote()), quality_of(view, state)
         seqs = await view.history(ENDPOINTS, key, limit=MAX_HISTORY_ENTRIES, newest=True)
         adopted, findings = await adoptions(view), await diagnose(visit.context.ledger, view, state)
-        disputes = await view.select(
-            f"SELECT key, answered FROM {view.table(DISPUTES)} WHERE endpoint = ?"
-            " ORDER BY key DESC LIMIT 10",
-            (state.url,),
-        )
+        disputes = await disputes_of(view, "endpoint", state.url)
     entries = [decode_entry(raw) for raw in await visit.context.ledger.pick_raw(seqs[::-1])]
     days = endpoint_days(entries, adopted, scores.ts, whole=len(seqs) < MAX_HISTORY_ENTRIES)
     earlier = [purchase for purchase in reversed(state.purchases) if purchase.seq < before]
@@ -119,8 +116,7 @@ async def endpoint(visit: Injected[Visit], id: FromPath[str], before: Before = M
         more_purchases=len(earlier) > PURCHASES_SHOWN,
         refusal=next((e for e in reversed(entries) if isinstance(e.event, PaymentRefused)), None),
         corrections=sorted({c for e in entries if (c := getattr(e.event, "correction", None))}),
-        disputes=[(int(key), answered) for key, answered in disputes],
-        days=days,
+        disputes=disputes,
         charts=_charts(key, days),
     )
 
@@ -134,6 +130,9 @@ def _charts(key: str, days: dict[str, EndpointDay]) -> dict[str, charts.Chart]:
         return min(amounts) / 10**USDC_DECIMALS if amounts else None
 
     return {
+        "probes": charts.bars(
+            {day: d.verdicts for day, d in days.items()}, ("pass", "fail", "unverified"), probes_on
+        ),
         "latency": charts.line({day: d.p50_ms for day, d in days.items()}, " ms", probes_on),
         "price": charts.line({day: price(d) for day, d in days.items()}, " USDC", probes_on),
         "score": charts.line(

@@ -1,5 +1,10 @@
-"""The forms of the site. A refused one comes back with all that was typed."""
+"""The forms of the site. A refused one comes back with all that was typed.
 
+Each is safe to repeat. A form that leads to a secret carries a random *ticket*, which only its
+browser has, and a repeat is shown the secret again only with that ticket.
+"""
+
+import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
@@ -8,12 +13,12 @@ from urllib.parse import parse_qsl
 from litestar import get, route
 from litestar.params import FromPath
 
-from api.accountability import samples, submissions
+from api.accountability import claims, samples, submissions
 from api.accountability.agents import agent_named
-from api.accountability.claims import SignedClaim, accept_claim, claim_to_sign
 from api.accountability.desk import Desk
-from api.accountability.dispute_records import dispute_record
-from api.accountability.disputes import DisputeForm, dispute_to_sign, open_dispute
+from api.accountability.dispute_records import corrections_for, dispute_record
+from api.accountability.disputes import DisputeForm, dispute_to_sign, open_dispute, require_signable
+from api.accountability.statements import Repeated
 from api.accounts.keys import sign_up
 from api.accounts.store import Accounts
 from api.context import Injected
@@ -30,18 +35,19 @@ Result: TypeAlias = dict[str, object]
 async def _form_page(
     visit: Visit, template: str, submit: Callable[[Form], Awaitable[Result]], **values: object
 ) -> Page:
-    """A GET only fills the fields from its query. The template gets `done`, or else `to_sign`."""
+    """A GET only fills the fields from its query. The template gets what `submit` gives."""
     posted = visit.request.method == "POST"
     sent = await visit.request.body() if posted else visit.request.scope["query_string"]
     try:
         form: Form = defaultdict(str, parse_qsl(sent.decode(), errors="strict"))
     except UnicodeDecodeError:
         raise invalid_request("The form is not UTF-8 text.") from None
-    status, result = 200, dict[str, object](error=None, done=None, to_sign=None)
+    status, result = 200, dict[str, object](error=None, done=None, to_sign=None, published=None)
     try:
         result |= await submit(form) if posted else {}
     except ApiError as error:
         status, result["error"] = error.status, error
+    form["ticket"] = secrets.token_hex(16)
     return visit.page(template, status, form=form, **result, **values)
 
 
@@ -52,10 +58,14 @@ def _signature(form: Form) -> str:
 
 
 @route("/signup", http_method=["GET", "POST"])
-async def signup(visit: Injected[Visit], accounts: Injected[Accounts]) -> Page:
+async def signup(
+    visit: Injected[Visit], desk: Injected[Desk], accounts: Injected[Accounts]
+) -> Page:
     async def submit(form: Form) -> Result:
         client = str(visit.request.scope.get(CLIENT))
-        return {"done": await sign_up(accounts, client, name=form["name"], email=form["email"])}
+        name, email = form["name"], form["email"]
+        secret = form["ticket"] and desk.keyed_hash(f"key {[form['ticket'], name, email]}")
+        return {"done": await sign_up(accounts, client, name=name, email=email, secret=secret)}
 
     return await _form_page(visit, "signup.html", submit, settings=accounts.settings)
 
@@ -70,9 +80,16 @@ async def claim(visit: Injected[Visit], desk: Injected[Desk]) -> Page:
             else wallet_address(form["wallet"])
         )
         if not form["issued"]:
-            return {"to_sign": claim_to_sign(desk, subject, name, url)}
-        signed = SignedClaim(name=name, url=url, issued=form["issued"], signature=_signature(form))
-        return {"done": await accept_claim(desk, subject, signed)}
+            to_sign = claims.claim_to_sign(desk, subject, name, url)
+            typed = form["wallet"].strip() and wallet_address(form["wallet"])
+            form["wallet"] = await claims.claimant(desk, subject, typed)
+            return {"to_sign": to_sign}
+        signature = _signature(form)
+        signed = claims.SignedClaim(name=name, url=url, issued=form["issued"], signature=signature)
+        try:
+            return {"done": await claims.accept_claim(desk, subject, signed)}
+        except Repeated as repeat:
+            return {"done": claims.accepted_as(desk, subject, repeat.event.wallet, repeat.seq)}
 
     return await _form_page(visit, "claim.html", submit)
 
@@ -89,17 +106,27 @@ async def dispute(visit: Injected[Visit], desk: Injected[Desk]) -> Page:
             contact=form["contact"],
             issued=form["issued"],
             signature=_signature(form) if form["issued"] else None,
+            # The first step is on cached pages, so the address is its ticket. A stranger who
+            # shares that still lacks the private words.
+            ticket=form["ticket"] if form["issued"] else str(visit.request.scope.get(CLIENT)),
         )
         if form["action"] == "sign":
-            return {"to_sign": await dispute_to_sign(desk, filled)}
-        return {"done": await open_dispute(desk, filled)}
+            to_sign = await dispute_to_sign(desk, filled)
+            await require_signable(desk, filled)
+            return {"to_sign": to_sign}
+        try:
+            return {"done": await open_dispute(desk, filled)}
+        except Repeated as repeat:
+            return {"published": repeat.seq}
 
     return await _form_page(visit, "dispute.html", submit)
 
 
 @get("/dispute/{id:str}")
 async def dispute_status(visit: Injected[Visit], desk: Injected[Desk], id: FromPath[str]) -> Page:
-    return visit.page("dispute_status.html", dispute=await dispute_record(desk, id))
+    record = await dispute_record(desk, id)
+    corrections = await corrections_for(desk, record)
+    return visit.page("dispute_status.html", dispute=record, corrections=corrections)
 
 
 @route("/submit", http_method=["GET", "POST"])
@@ -129,7 +156,10 @@ async def sample(
         if not form["issued"]:
             return {"to_sign": await samples.sample_to_sign(desk, samples.SampleForm(*typed))}
         signed = samples.SampleForm(*typed, form["issued"], _signature(form))
-        return {"done": await samples.accept_sample(desk, router_outbound, signed)}
+        try:
+            return {"done": await samples.accept_sample(desk, router_outbound, signed)}
+        except Repeated as repeat:
+            return {"published": repeat.seq}
 
     return await _form_page(visit, "sample.html", submit)
 

@@ -59,7 +59,9 @@ async def entries(
         found = await purchase_list(visit.context, outcome, network, before)
     else:
         found = await entry_list(visit.context, type, endpoint, day, before)
-    return visit.page("ledger.html", query=query, types=sorted(EVENT_TYPES), **found._asdict())
+    return visit.page(
+        "ledger.html", query=query, paged=before, types=sorted(EVENT_TYPES), **found._asdict()
+    )
 
 
 @get("/ledger/{seq:str}")
@@ -119,7 +121,11 @@ async def digests(visit: Injected[Visit], before: FromQuery[date] = date.max) ->
         stamped = stamp(view)
     days = [(digest_answer(day), day.seal.counts) for day in found.values()]
     return visit.page(
-        "digests.html", stamp=stamped, days=days[:DIGESTS_SHOWN], more=len(days) > DIGESTS_SHOWN
+        "digests.html",
+        stamp=stamped,
+        days=days[:DIGESTS_SHOWN],
+        more=len(days) > DIGESTS_SHOWN,
+        paged=before != date.max,
     )
 
 
@@ -140,7 +146,7 @@ async def corrections(visit: Injected[Visit], cursor: SeqCursor = None) -> Page:
 @get("/operator-log", cache_control=BRIEFLY)
 async def operator_log(visit: Injected[Visit], before: SeqCursor = None) -> Page:
     found = await entry_list(visit.context, ",".join(OPERATOR_ACTS), before=before)
-    return visit.page("operator_log.html", **found._asdict())
+    return visit.page("operator_log.html", paged=before, **found._asdict())
 
 
 @get("/feed.xml", cache_control=BRIEFLY)

@@ -16,11 +16,13 @@ async function sign() {
 }
 
 button.addEventListener("click", async () => {
+  button.disabled = true; // or a double click asks the wallet twice
   try {
     form.elements.signature.value = await sign();
     form.requestSubmit();
   } catch (error) {
     status.textContent = error.message;
   }
+  button.disabled = false;
 });
 button.parentElement.hidden = false;

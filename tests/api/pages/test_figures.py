@@ -1,5 +1,6 @@
 """Pages show what the API and the rules say, and lead to the entries behind it."""
 
+import asyncio
 import re
 import shlex
 from html import unescape
@@ -7,7 +8,7 @@ from html import unescape
 import pytest
 from msgspec.structs import replace
 
-from api.pages import formats, wording
+from api.pages import charts, formats, wording
 from ledger.days import DAY_MS, HOUR_MS, day_of
 from ledger.events import EVENT_TYPES
 from ledger.events.catalog import EndpointDelisted
@@ -158,9 +159,9 @@ async def test_the_printed_commands_verify_an_entry_across_a_change_of_key(
         *downloads, (_, *verify) = map(shlex.split, printed.splitlines())
         for *_, file, url in downloads:
             (tmp_path / file).write_bytes((await client.get(url)).content)
-        assert (run(verify), verify[-1]) == (0, page.fields["key"])
+        assert (await asyncio.to_thread(run, verify), verify[-1]) == (0, page.fields["key"])
         (tmp_path / "entry.json").write_text("{}")
-        assert run(verify) == 1
+        assert await asyncio.to_thread(run, verify) == 1
 
 
 async def test_the_methodology_follows_the_constants(client, monkeypatch):
@@ -182,10 +183,66 @@ async def test_the_methodology_follows_the_constants(client, monkeypatch):
 async def test_accuracy_shows_every_caveat_and_the_reference_every_route(client):
     text = (await visit(client, "/accuracy")).text
     caveats = (await client.get("/api/v1/accuracy")).json()["interpretation"].values()
-    assert [caveat for caveat in caveats if caveat not in text] == []
+    assert [caveat for caveat in caveats if wording.in_page_terms(caveat) not in text] == []
+    assert re.findall(r"\b[a-z]+[A-Z]\w+|0 to 1|[Nn]ull", text) == []
     text = (await visit(client, "/docs/api")).text
     paths = (await client.get("/openapi.json")).json()["paths"]
     assert [path for path in paths if f" {path} " not in text] == []
+
+
+async def test_the_chains_add_up_to_the_total(client, deployment, clock):
+    polygon, test = (replace(OFFER, network=f"eip155:{n}") for n in (137, 84532))
+    bare = "https://bare.test/x"
+    await deployment.ledger.append(
+        listed(URL, offers=(OFFER, polygon)),
+        listed(URL + "/2", offers=(test,)),
+        listed(bare, offers=()),
+        *bought(URL, clock()),
+        *bought(URL + "/2", clock(), offer=test),
+    )
+    for _ in range(2):
+        clock.advance(HOUR_MS)
+        await deployment.ledger.append(probed(bare, clock(), [None], "fail", "tls"))
+    state = (await client.get("/api/v1/observatory/state")).json()
+    chains, over = state["byChain"], state["chainSurplus"]
+    assert sum(c["endpoints"]["listed"] for c in chains) - over["endpoints"]["listed"] == 3
+    for verdict, n in state["l0"]["counts"].items():
+        assert sum(c["l0"]["counts"][verdict] for c in chains) - over["l0"][verdict] == n
+    assert sum(c["l1"]["delivered"] for c in chains) - over["testPurchases"]["delivered"] == 1
+    text = (await visit(client, "/observatory/state")).text
+    for row in ("No chain named 1 0 1 0", "several chains -1", "test money 0 0 0 0 -1", "All 3"):
+        assert row in text
+    assert await listed_by(client, network="none") == [page_of(bare)]
+
+
+def test_a_chart_begins_at_its_data_and_shows_one_failure_in_a_thousand():
+    days = {f"day {n}": {} for n in range(29)} | {"today": {"pass": 999, "fail": 1}}
+    chart = charts.bars(days, ("pass", "fail"), str)
+    [column] = chart.columns
+    assert (len(chart.days), column.label) == (7, "today: 999 pass, 1 fail")
+    assert [(b.top, b.height) for b in column.blocks] == [
+        pytest.approx((3, 97)),
+        pytest.approx((0, 3), abs=1e-6),
+    ]
+
+
+async def test_a_page_past_the_end_does_not_deny_what_exists(client, deployment, clock):
+    await deployment.ledger.append(listed(URL), *bought(URL, clock()))
+    await end_day(deployment, clock)
+    for path, said in {
+        "/digests?before=2001-01-01": "No day was sealed before this date",
+        "/operator-log?before=0": "No act is older than this",
+        "/ledger?before=0": "No entry before this point",
+        page_of(URL) + "?before=1": "No purchase on this page",
+        page_of(URL) + "/counted?before=1": "None of them is older",
+    }.items():
+        assert said in (await visit(client, path)).text
+
+
+async def test_the_ledgers_form_keeps_the_outcome_and_the_chain(client):
+    page = await visit(client, "/ledger", outcome="delivered", network=OFFER.network)
+    assert page.fields["network"] == OFFER.network
+    assert [o["value"] for o in page.all("option") if "selected" in o] == ["delivered"]
 
 
 def test_the_operators_acts_are_event_types():
