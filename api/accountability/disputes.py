@@ -50,7 +50,7 @@ class Opened(Part, frozen=True):
     signed: bool
     status_url: str
     responses_url: str | None = (
-        None  # for the sender alone: whoever has it can download the responses
+        None  # secret: whoever has it can download the responses
     )
 
 

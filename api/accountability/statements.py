@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from api.accountability.desk import Desk
-from api.accountability.signatures import MAX_AHEAD_MS, require_fresh
+from api.accountability.signatures import MAX_AHEAD_MS, VALID_MS, require_fresh
 from api.errors import ApiError
 from ledger.blobs import Blob
 from ledger.days import HOUR_MS, SECOND_MS
@@ -39,9 +39,10 @@ class Statement(Value, frozen=True):
 class Repeated(ApiError):
     """The ledger holds this very statement. Anyone can read it there and send it again."""
 
-    def __init__(self, seq: int, event: SignedEvent) -> None:
+    def __init__(self, seq: int, event: SignedEvent, *, expired: bool = False) -> None:
         reason = f"issued: this message was already accepted, and is entry {seq}."
-        super().__init__(409, "signature_replayed", reason, seq=seq)
+        status, error = (401, "signature_expired") if expired else (409, "signature_replayed")
+        super().__init__(status, error, reason, seq=seq)
         self.seq, self.event = seq, event
 
 
@@ -67,7 +68,7 @@ async def require_new(
             if (said := await statement_of(desk.ledger, event)) is None:
                 raise _superseded()  # erased, so it may be this one
             if said.message in messages and said.signature == f"0x{signature.hex()}":
-                raise Repeated(seq, event)
+                raise Repeated(seq, event, expired=desk.ledger.clock() - issued > VALID_MS)
     require_fresh(desk, issued)
 
 

@@ -119,7 +119,7 @@ async def get_validation_record(
 
 @get("/badge/{file:str}", media_type=SVG, cache_control=BRIEFLY)
 async def get_payee_badge(desk: Injected[Desk], file: FromPath[str]) -> Response[str]:
-    """`ADDRESS.svg`: claimed, with the name, or unclaimed. A score would go stale on someone else's page."""
+    """`ADDRESS.svg`: the claimed name, or unclaimed. A score would go stale on another's page."""
     return await _badge(desk, "payee", wallet_address(_stem(file)))
 
 

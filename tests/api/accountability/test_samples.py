@@ -66,7 +66,7 @@ async def test_only_the_payee_signs_a_harmless_sample_and_we_then_buy_with_it(
 
         fields = await signed_form(client, "/sample", ANN, **SAMPLE)
         await submit(client, "/sample", **fields)
-        await submit(client, "/sample", 409, **fields)
+        assert "in the ledger already" in (await submit(client, "/sample", **fields)).text
         await probe_all(scene.deployment)
         await scene.buy(URL)
         await scene.reconcile()

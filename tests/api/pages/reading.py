@@ -48,6 +48,11 @@ class Page(HTMLParser):
         return {field["name"]: field["value"] for field in self.all("input") if "value" in field}
 
     @property
+    def main(self):
+        """The text above the stamp and the footer."""
+        return self.text.partition("Computed from the first")[0]
+
+    @property
     def next(self):
         return next((a["href"] for a in self.all("a") if a.get("rel") == "next"), None)
 

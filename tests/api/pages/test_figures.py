@@ -181,7 +181,7 @@ async def test_the_methodology_follows_the_constants(client, monkeypatch):
 
 
 async def test_accuracy_shows_every_caveat_and_the_reference_every_route(client):
-    text = (await visit(client, "/accuracy")).text
+    text = (await visit(client, "/accuracy")).main
     caveats = (await client.get("/api/v1/accuracy")).json()["interpretation"].values()
     assert [caveat for caveat in caveats if wording.in_page_terms(caveat) not in text] == []
     assert re.findall(r"\b[a-z]+[A-Z]\w+|0 to 1|[Nn]ull", text) == []

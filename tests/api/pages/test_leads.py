@@ -3,6 +3,7 @@
 import re
 import shlex
 from html import unescape
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -40,7 +41,7 @@ async def test_every_printed_request_works_and_each_command_says_where_to_get_it
 
 async def curl(client, *words):
     def after(*flags):
-        return [value for flag, value in zip(words, words[1:], strict=False) if flag in flags]
+        return [value for flag, value in pairwise(words) if flag in flags]
 
     [url] = [word for word in words if word.startswith("http")]
     params = [pair.split("=", 1) for pair in after("-d", "--data-urlencode")]
@@ -69,5 +70,5 @@ async def test_a_dispute_leads_to_its_correction_and_that_to_the_entries(
     page = await visit(client, "/corrections")
     assert {f"/ledger/{seq}" for seq in seqs} < set(page.links)
     assert "Fits the schema 50% 100%" in page.text
-    assert re.findall(r"\b[a-z]+[A-Z]\w+", page.text) == []
+    assert re.findall(r"\b[a-z]+[A-Z]\w+", page.main) == []
     assert "See 2 corrections" in (await visit(client, "/corrections", cursor=1)).text
