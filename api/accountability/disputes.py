@@ -49,9 +49,7 @@ class Opened(Part, frozen=True):
     id: str
     signed: bool
     status_url: str
-    responses_url: str | None = (
-        None  # secret: whoever has it can download the responses
-    )
+    responses_url: str | None = None  # secret: whoever has it can download the responses
 
 
 async def dispute_to_sign(desk: Desk, form: DisputeForm) -> ToSign:
@@ -104,7 +102,7 @@ async def _publish_once(
     message = _message(desk, about, issued, reason)
     by_contract = signatures.signer(message, signed) != wallet
     blob = Statement(message, f"0x{signed.hex()}", reason, by_contract=by_contract).blob()
-    stub = desk.keyed_hash(f"ticket {blob.digest} {ticket}") if ticket else ""
+    stub = desk.keyed_hash(f"ticket {[ticket, message, signed.hex()]}") if ticket else ""
     try:
         await require_new(desk, DisputeOpened, issued, [message], signed)
         await _require_concerned(desk, about)

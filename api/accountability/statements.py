@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from api.accountability.desk import Desk
-from api.accountability.signatures import MAX_AHEAD_MS, VALID_MS, require_fresh
+from api.accountability.signatures import MAX_AHEAD_MS, VALID_MS, require_fresh, signature_bytes
 from api.errors import ApiError
 from ledger.blobs import Blob
 from ledger.days import HOUR_MS, SECOND_MS
@@ -94,16 +94,19 @@ async def append_signed(
 
     def decide(now: int, entries: Sequence[Entry]) -> Sequence[Event]:
         recent = [(e.seq, e.at, e.event) for e in entries if isinstance(e.event, kind)]
-        for seq, _, old in recent:
-            if old == event:  # its twin, sent at the same moment
-                raise Repeated(seq, old)
-            if about(old) == about(event) and old.issued >= event.issued:
-                raise _superseded()
+        if any(about(old) == about(event) and old.issued >= event.issued for *_, old in recent):
+            raise _superseded()
         _require_room(recent, event.wallet, per_hour, now)
         return [event]
 
     since = await desk.ledger.size_before(desk.ledger.clock() - HOUR_MS + 1)
-    return (await desk.ledger.append_if(decide, types=[kind], since=since, blobs=[blob])).seq
+    try:
+        return (await desk.ledger.append_if(decide, types=[kind], since=since, blobs=[blob])).seq
+    except ApiError:
+        # Its twin may have been sent at the same moment.
+        said = msgspec.json.decode(blob.text, type=Statement)
+        await require_new(desk, kind, event.issued, [said.message], signature_bytes(said.signature))
+        raise
 
 
 async def _in_hour_from(desk: Desk, kind: type[Signed], start: int) -> Recent:

@@ -191,7 +191,7 @@ class EndpointColumns(Columns, frozen=True):
     template: str | None  # the shape of its route, where that has placeholders
     words: str  # its URL, name and description, as three lines
     listed: int
-    networks: str  # each between line breaks, which no name holds
+    networks: str  # each between line breaks, which no name holds; "none" without offers
     capability: str
     verdict: str
     reason: str | None
@@ -248,7 +248,7 @@ def _derive(endpoint: Endpoint, as_of: int) -> EndpointColumns:
         template=template_shape(origin, template) if template else None,
         words=f"{url}\n{listing.name}\n{listing.description}" if listing else f"{url}\n\n",
         listed=int(endpoint.listed),
-        networks="\n".join(["", *sorted(endpoint.networks), ""]),
+        networks="\n".join(["", *(sorted(endpoint.networks) or ["none"]), ""]),
         capability=endpoint.capability,
         verdict=l0.verdict,
         reason=l0.basis.reason if l0.basis else None,
@@ -302,7 +302,7 @@ ROUTE_ORDER = "listed DESC, LENGTH(url), SUBSTR(url, LENGTH(route))"
 
 ENDPOINTS = Joined(
     name="endpoints",
-    version=10,
+    version=11,
     parts=(LISTINGS, PROBING, BUYING),
     read=Endpoint.of,
     columns=EndpointColumns,
