@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TYPESCRIPT := clients/typescript
 
 # Tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-long browser faults interop lint install-check bench bench-json bench-scale lock
+.PHONY: install demo test test-long typescript browser faults interop lint install-check bench bench-json bench-scale lock
 
 install: $(VENV)/installed
 
@@ -29,6 +30,10 @@ test: install
 test-long: install
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m long $(ARGS)
 
+# Lints, type-checks and tests the TypeScript client. Needs Node.js 20 or later.
+typescript: $(TYPESCRIPT)/node_modules/.package-lock.json
+	cd $(TYPESCRIPT) && npm run --silent lint && npm test
+
 # Needs Node.js 20 or later, and chromium on PATH.
 browser: install
 	npm ci --silent --prefix tests/browser
@@ -38,12 +43,12 @@ browser: install
 faults: install
 	TEST_KILLS=1000 $(BIN)/python -m tests.postgres $(BIN)/pytest -q -rP --show-capture stdout --timeout 0 tests/faults $(ARGS)
 
-# Other people's packages against ours, and the client installed alone. Needs Node 20 and npm.
-interop: install interop/node_modules/.package-lock.json
+# Other people's packages against ours, and the clients installed alone. Needs Node 20 and npm.
+interop: install interop/node_modules/.package-lock.json $(TYPESCRIPT)/node_modules/.package-lock.json
 	$(BIN)/pytest -q interop $(ARGS)
 
-interop/node_modules/.package-lock.json: interop/package-lock.json
-	cd interop && npm ci
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ prints the goods or the guard's denial. To add one, write its fixture and name i
 """
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from statistics import median
 import httpx
 import pytest
 
+from interop.conftest import HERE, NODE
 from probelog_client import AsyncProbelog, AsyncSpendGuard, Policy
 from sandbox import behaviours
 from sandbox.chain import usdc
@@ -23,11 +25,18 @@ from sandbox.terms import challenge_header
 from tests.clients.conftest import opened, scene  # noqa: F401 (fixtures)
 from tests.clients.sellers import THIEF
 from tests.clients.test_documented import PAGE, README, examples
+from tests.clients.test_gate import header_of, signed_by
 from tests.conftest import CLIENT, OFFLINE
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.timeout(900)]
 
-PAYERS = {"python_readme": False, "python_async": True}  # whether each follows a redirect
+# Whether each follows a redirect.
+PAYERS = {"python_readme": False, "python_async": True, "node_fetch": True, "node_axios": True}
+PASTS = True  # the gate needs wallets with histories
+TYPESCRIPT = CLIENT.parent / "typescript"
+FETCH, FETCH_USE, AXIOS, NODE_API, NODE_GATE = examples(
+    (TYPESCRIPT / "README.md").read_text(), "js"
+)
 SOLANA = {
     "network": "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp",
     "asset": "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v",
@@ -58,26 +67,61 @@ def python_async(installed_python):
     return [installed_python, "-c", examples(PAGE, "python")[2]]
 
 
+@pytest.fixture(scope="module")
+def installed_node(tmp_path_factory):
+    """Gives the command for a script, in a new project that has the packed client and the SDKs."""
+    folder = tmp_path_factory.mktemp("project")
+    subprocess.run(["npm", "pack", "--pack-destination", folder], cwd=TYPESCRIPT, check=True)
+    pinned = json.loads((TYPESCRIPT / "package.json").read_text())["devDependencies"]
+    del pinned["@biomejs/biome"]
+    (folder / "package.json").write_text(json.dumps({"type": "module", "dependencies": pinned}))
+    install = ["npm", "install", "--ignore-scripts", "--prefer-offline", "--no-audit"]
+    subprocess.run([*install, *folder.glob("*.tgz")], cwd=folder, check=True)
+
+    def command(name, script):
+        (folder / name).write_text(script)
+        return [*NODE, folder / name]
+
+    return command
+
+
+@pytest.fixture
+def node_fetch(installed_node):
+    return installed_node("fetch.js", FETCH + FETCH_USE)
+
+
+@pytest.fixture
+def node_axios(installed_node):
+    return installed_node("axios.js", AXIOS)
+
+
+async def output_of(command, scene, folder, **more):  # noqa: F811
+    """All that a command prints, with the environment that the manuals ask for."""
+    env = os.environ | {
+        "PYTHONPATH": str(OFFLINE),
+        "WALLET_KEY": scene.economy.wallet_key,
+        "PROBELOG_URL": scene.url,
+        "PROBELOG_PUBLIC_KEY": scene.key,
+        "PROBELOG_LOG_KEY": scene.log_key,
+        "PROBELOG_API_KEY": scene.api_key,
+    }
+    done = await asyncio.to_thread(
+        subprocess.run, command, env=env | more, cwd=folder, text=True, capture_output=True
+    )
+    return done.stdout + done.stderr
+
+
 @pytest.fixture(params=PAYERS)
 def buy(request, scene, tmp_path):  # noqa: F811
     """Gives all that the payer printed, how many payments reached any seller, and the cost."""
     command, economy = request.getfixturevalue(request.param), scene.economy
 
     async def bought(seller):
-        env = os.environ | {
-            "PYTHONPATH": str(OFFLINE),
-            "WALLET_KEY": economy.wallet_key,
-            "PROBELOG_URL": scene.url,
-            "PROBELOG_PUBLIC_KEY": scene.key,
-            "SELLER_URL": scene.urls[seller],
-        }
         before = usdc.balance(economy.chain, economy.wallet_address)
-        done = await asyncio.to_thread(
-            subprocess.run, command, env=env, cwd=tmp_path, text=True, capture_output=True
-        )
+        said = await output_of(command, scene, tmp_path, SELLER_URL=scene.urls[seller])
         payments = sum(len(shop.paywall.payments) for shop in scene.shops.values())
         cost = before - usdc.balance(economy.chain, economy.wallet_address)
-        return done.stdout + done.stderr, payments, cost
+        return said, payments, cost
 
     bought.follows_redirects, bought.scene = PAYERS[request.param], scene
     return bought
@@ -145,3 +189,58 @@ async def test_the_guards_time_for_a_first_payment_and_a_repeat(scene):  # noqa:
                 times.append(1000 * (time.perf_counter() - began))
     print(f"the guard's median: {median(first):.2f} ms first, {median(repeat):.2f} ms on a repeat")
     assert median(repeat) < median(first) / 2
+
+
+async def test_the_typescript_guards_time_and_requests(scene, installed_node, tmp_path):  # noqa: F811
+    """Measured as Python's is."""
+    [terms] = challenge_header(scene.shops["gold"].paywall.challenge).values()
+    command = installed_node("timed.js", (HERE / "timed_guard.mjs").read_text())
+    said = await output_of(command, scene, tmp_path, SELLER_URL=scene.urls["gold"], TERMS=terms)
+    print(f"the TypeScript guard: {said}")
+    assert {name: part["requests"] for name, part in json.loads(said).items()} == {
+        "first": 1,
+        "repeat": 0,
+    }
+
+
+async def test_the_typescript_examples_are_strictly_typed(installed_node):
+    scripts = (FETCH + FETCH_USE, AXIOS, NODE_API, NODE_GATE)
+    files = [installed_node(f"example{n}.ts", script)[-1] for n, script in enumerate(scripts)]
+    options = ("--strict", "--noEmit", "--skipLibCheck", "--module", "nodenext")
+    subprocess.run(["node_modules/.bin/tsc", *options, *files], cwd=files[0].parent, check=True)
+
+
+async def test_the_typescript_client_verifies_what_is_served(scene, installed_node, tmp_path):  # noqa: F811
+    wallet = scene.economy.pasts.veteran.address
+    more = f"""
+    const keyed = new Probelog(env.PROBELOG_URL, {{ ...keys, apiKey: env.PROBELOG_API_KEY }});
+    console.log(
+      (await keyed.wallet("{wallet}")).subject.kind,
+      (await keyed.payee("{wallet}", {{ chain: "8453" }})).subject.kind,
+      (await keyed.services()).length,
+      (await keyed.decision("{scene.urls["avoid"]}?q=1", {{ amount: "1000" }})).recommendation,
+      await keyed.score("{scene.urls["young"]}"),
+      "tier_avoid" in (await keyed.reasons()).decision,
+    );"""
+    said = await output_of(installed_node("api.js", NODE_API + more), scene, tmp_path)
+    first, *proved, last = said.splitlines()
+    assert first.startswith("ALLOW gold "), said
+    assert ("payment.authorized" in proved, last) == (True, "wallet payee 3 BLOCK null true"), said
+
+
+async def test_the_typescript_gates_turn_away_a_burner(scene, installed_node, tmp_path):  # noqa: F811
+    pasts, more = scene.economy.pasts, ""
+    for wallet in (pasts.veteran, pasts.burner):
+        more += f"await visit({json.dumps({'x-payment': header_of(signed_by(wallet))})});"
+    visit = """
+    const server = withExpress.get("/", (_, out) => out.end()).listen(0, "127.0.0.1").unref();
+    withHono.get("/", (context) => context.text(""));
+    await new Promise((ready) => server.once("listening", ready));
+    async function visit(headers) {
+      const url = `http://127.0.0.1:${server.address().port}/`;
+      const answers = [await fetch(url, { headers }), await withHono.request(url, { headers })];
+      console.log(...answers.map(({ status }) => status));
+    }"""
+    script = NODE_GATE + visit + more + "process.exit();"
+    said = await output_of(installed_node("gate.js", script), scene, tmp_path)
+    assert said == "200 200\n403 403\n"

@@ -20,6 +20,7 @@ export const USDC_ASSETS = new Set([
 
 export const inUsdc = (atomic: bigint) => `${Number(atomic) / 1e6} USDC`;
 
+// biome-ignore lint/complexity/useMathMinMax: Math.max takes no bigint
 export const dearest = (amounts: bigint[]) => amounts.reduce((a, b) => (b > a ? b : a));
 
 /** An amount that counts against the caps until it is released, or a day old. */
