@@ -55,7 +55,7 @@ export async function everyPage() {
   const first = async (type) => (await json(`/api/v1/events?type=${type}&limit=1`)).events[0];
   const endpoint = async (query) => (await json(`/api/v1/endpoints?${query}`)).endpoints[0];
   const [good, bad] = [await endpoint("q=truetick"), await endpoint("verdict=fail")];
-  const plain = "observatory observatory/state leaderboard leaderboard/payees leaderboard/agents analytics ledger digests accuracy corrections operator-log methodology payee claim dispute signup faq legal/terms docs/api";
+  const plain = "observatory observatory/state leaderboard leaderboard/payees leaderboard/agents analytics ledger digests accuracy corrections operator-log methodology payee claim dispute sample submit signup faq legal/terms docs/api";
   const agentClaim = (await json("/api/v1/events?type=claim.accepted")).events.find((one) => one.event.agent);
   return {
     front: "/",

@@ -110,6 +110,8 @@ visit("without JavaScript, signing up gives a key that works", NO_SCRIPT, async 
   await press(page, "Create a key");
   const headers = { authorization: `Bearer ${await page.locator("#key").textContent()}` };
   assert.equal((await fetch(`${SITE}/api/v1/watchlist`, { headers })).status, 200);
+  await page.reload();
+  assert.equal(`Bearer ${await page.locator("#key").textContent()}`, headers.authorization);
 });
 
 visit("without JavaScript, a seller files a dispute and follows it", NO_SCRIPT, async (page) => {
@@ -141,6 +143,42 @@ visit("a wallet in the browser signs a claim and a dispute", {}, async (page) =>
   await press(page, "Sign and publish");
   await press(page, "Sign with my wallet");
   await sees(page, "It is public, and we will measure again.");
+  await page.reload();
+  await sees(page, "It is public, and we will measure again.");
+});
+
+const PHONE = { viewport: { width: 390, height: 900 } };
+
+visit("on a phone, a chart has marks that can be seen, and its values without hovering", PHONE, async (page) => {
+  await page.goto("/analytics");
+  const chart = page.locator(".chart", { hasText: "by outcome" });
+  for (const mark of await chart.locator("rect:not(.hit)").all()) {
+    const { width, height } = await mark.boundingBox();
+    assert(width > 20 && height > 3, `a mark is ${width} by ${height}`);
+  }
+  await chart.getByText("Each day's values").click();
+  await chart.locator(".days").getByText(/[0-9] delivered/).first().click();
+  await page.getByRole("heading", { name: "Ledger" }).waitFor();
+});
+
+visit("on a phone, no page scrolls sideways with text or zoom at 200%", PHONE, async (page, problems) => {
+  for (const [width, fontSize] of [[390, "200%"], [195, "100%"]]) {
+    await page.setViewportSize({ width, height: 900 });
+    for (const path of Object.values(pages)) {
+      await page.goto(path);
+      await page.evaluate((size) => (document.documentElement.style.fontSize = size), fontSize);
+      if (await scrollsSideways(page)) problems.push(`${path} scrolls sideways at ${width}`);
+    }
+  }
+});
+
+visit("the demo's payee leads to its dispute, that to its correction, and that to an entry", {}, async (page) => {
+  await page.goto(pages["one-payee"]);
+  await sees(page, "Payments received, of 0.001 USDC or more");
+  await page.getByRole("link", { name: /^Dispute [0-9]/ }).last().click();
+  await page.getByRole("link", { name: "Correction 1" }).click();
+  await page.getByText("Corrected at").locator(".seq").first().click();
+  await page.getByRole("link", { name: "Correction 1" }).first().waitFor();
 });
 
 visit("no link is dead", {}, async (page) => {
