@@ -24,6 +24,7 @@ from ledger.files import make_folder
 from probelog.audit.checkpoints import founding
 from probelog.audit.replaying import temporary_replay
 from probelog.evidence.reading import Log, Progress
+from projections.answers.blocklist import entries_listing
 from projections.answers.digests import USDC_DECIMALS, as_usdc
 from projections.answers.endpoints import name_of
 from projections.folds.base import Projection
@@ -142,15 +143,16 @@ class _Tabulation:
                         self._take(entry)
                 await replay.bound_memory()
             view = replay.view(0)
-            async for endpoint in _states(view, ENDPOINTS):
-                self._tables["endpoints"].add(_described(endpoint) | _scored(endpoint, view.as_of))
-            async for bought in _states(view, PURCHASES):
-                self._tables["purchases"].add(_purchase(bought))
+            async for endpoint, scores in _scores(view):
+                self._tables["endpoints"].add(_described(endpoint) | scores)
+            async for some in _states(view, PURCHASES):
+                for bought in some:
+                    self._tables["purchases"].add(_purchase(bought))
 
     async def _score_day(self, view: View) -> None:
         when = {"day": view.as_of // DAY_MS, "rules_version": view.rules.version}
-        async for endpoint in _states(view, ENDPOINTS):
-            self._tables["daily_scores"].add(when | _scored(endpoint, view.as_of))
+        async for _, scores in _scores(view):
+            self._tables["daily_scores"].add(when | scores)
 
     def _take(self, entry: Entry) -> None:
         tables, when = self._tables, _when(entry.seq, entry.at)
@@ -176,11 +178,18 @@ class _Tabulation:
                         tables["corrections"].add(row)
 
 
-async def _states(view: View, fold: Projection[State]) -> AsyncIterator[State]:
+async def _states(view: View, fold: Projection[State]) -> AsyncIterator[list[State]]:
     after = ""
     while states := await view.scan(fold, after=after, limit=STATES_PER_READ):
-        for after in states:
-            yield states[after]
+        yield list(states.values())
+        after = next(reversed(states))
+
+
+async def _scores(view: View) -> AsyncIterator[tuple[Endpoint, Row]]:
+    async for endpoints in _states(view, ENDPOINTS):
+        lists = await entries_listing(view, {payee for one in endpoints for payee in one.payees})
+        for one in endpoints:
+            yield one, _scored(one, [seq for p in one.payees for seq in lists[p]], view.as_of)
 
 
 def _when(seq: int, at: int) -> Row:
@@ -214,9 +223,9 @@ def _described(endpoint: Endpoint) -> Row:
     }
 
 
-def _scored(endpoint: Endpoint, as_of: int) -> Row:
+def _scored(endpoint: Endpoint, blocked_by: list[int], as_of: int) -> Row:
     scores, live = endpoint.quality(as_of), endpoint.liveness(as_of)
-    decision = endpoint.rules.decide(endpoint.standing(scores, as_of), Quote(), ())
+    decision = endpoint.rules.decide(endpoint.standing(scores, as_of), Quote(), blocked_by)
     return {
         **_named(endpoint.url),
         **_offered(endpoint.offers),

@@ -24,7 +24,7 @@ _STEPS = (PaymentAnswered, PaymentSettled, PaymentUsed, PaymentExpired)
 
 class Rating(Value, frozen=True, array_like=True):
     tier: Tier = "unrated"
-    decision: Recommendation = "WARN"  # with no quote, and the lists aside
+    decision: Recommendation = "WARN"  # with no quote
 
 
 UNKNOWN = Rating()

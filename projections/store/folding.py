@@ -18,13 +18,14 @@ from ledger.events.core import RulesAdopted
 from ledger.storage.database import Reader, Row, Transaction, marks
 from projections.folds import PROJECTIONS
 from projections.folds.base import NEVER, Context, Fold, Projection, State
+from projections.folds.blocklist import BLOCKLIST
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.news import LAST_NIGHT, NEWS, RATINGS, News, Rerated
 from projections.rules.terms import WINDOW_MS
 from projections.rules.versions import Rules, rules_of
 from projections.store import builds, text_index
 from projections.store.builds import HISTORY_SPAN_BITS, Build
-from projections.store.midnight import UNSETTLED, Midnight
+from projections.store.midnight import UNSETTLED, Midnight, screened
 from projections.store.states import NO_STATE, Held, encode_state, read_states, state_of
 
 ROWS_PER_WRITE = 2000
@@ -88,8 +89,10 @@ class Folding:
         for number in range(first, min(today, first + AGEING_DAYS)):
             day, changes = day_of(as_of := (number + 1) * DAY_MS - 1), list[Rerated]()
             for keys in _chunks(self._midnight.take_due()):
-                endpoints = await self.get_many(reader, ENDPOINTS, keys)
-                changes += self._midnight.rate(endpoints.values(), ratings, as_of)
+                endpoints = (await self.get_many(reader, ENDPOINTS, keys)).values()
+                payees = {payee for endpoint in endpoints for payee in screened(endpoint)}
+                lists = await self.get_many(reader, BLOCKLIST, payees)
+                changes += self._midnight.rate(endpoints, lists, ratings, as_of)
                 await self.shrink(reader)
             if changes:
                 news = (await self.get_many(reader, NEWS, [day])).get(day, News())

@@ -1,10 +1,10 @@
 """Rates the endpoints as each day ends, and says which ratings changed.
 
 Rating every endpoint every day would slow a replay severalfold. So it passes over those that cannot
-have changed: with no recent purchase, and no probe that disagrees with their verdict.
+have changed: never bought, and no probe that disagrees with their verdict.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -14,9 +14,10 @@ from ledger.events.core import RulesAdopted
 from ledger.events.corrections import EvidenceRetracted
 from ledger.events.payments import PurchaseEvent
 from ledger.events.probes import EndpointProbed
+from projections.folds.blocklist import Blocked
 from projections.folds.endpoints import Endpoint
 from projections.folds.news import UNKNOWN, Rating, Rerated
-from projections.rules.terms import WINDOW_MS, Quote
+from projections.rules.terms import Quote
 from projections.rules.urls import endpoint_id
 
 UNSETTLED = "bought = 1 OR verdict = 'fail' OR reason IS NOT NULL"
@@ -47,12 +48,17 @@ class Midnight(Struct):
         return sorted(map(endpoint_id, due))
 
     def rate(
-        self, endpoints: Iterable[Endpoint], ratings: dict[str, Rating], as_of: int
+        self,
+        endpoints: Iterable[Endpoint],
+        lists: Mapping[str, Blocked],
+        ratings: dict[str, Rating],
+        as_of: int,
     ) -> Iterator[Rerated]:
         """Brings `ratings` up to date, and gives the changes."""
         for endpoint in endpoints:
             url, scores = endpoint.url, endpoint.quality(as_of)
-            decision = endpoint.rules.decide(endpoint.standing(scores, as_of), Quote(), ())
+            listed = [seq for p in screened(endpoint) if p in lists for seq in lists[p].seqs]
+            decision = endpoint.rules.decide(endpoint.standing(scores, as_of), Quote(), listed)
             before, after = ratings.pop(url, UNKNOWN), Rating(scores.tier, decision.recommendation)
             if after != UNKNOWN:
                 ratings[url] = after
@@ -60,12 +66,16 @@ class Midnight(Struct):
                 yield Rerated(url, before, after, tuple(decision.reasons))
             failing = "l0_fail" in decision.reasons
             (self._failing.add if failing else self._failing.discard)(url)
-            if _may_change_alone(endpoint, as_of, failing=failing):
+            if _may_change_alone(endpoint, failing=failing):
                 self.due.add(url)
 
 
-def _may_change_alone(endpoint: Endpoint, as_of: int, *, failing: bool) -> bool:
-    """Its purchases are ageing, or its verdict rests on older probes, which may be dropped."""
-    ageing = any(purchase.at > as_of - WINDOW_MS for purchase in endpoint.purchases[-1:])
+def screened(endpoint: Endpoint) -> set[str]:
+    """The payees to look up on the lists. Only a bought endpoint is rated often enough for that."""
+    return endpoint.payees if endpoint.purchases else set()
+
+
+def _may_change_alone(endpoint: Endpoint, *, failing: bool) -> bool:
+    """It was bought, or its verdict rests on older probes, which may be dropped."""
     basis = endpoint.l0.basis
-    return ageing or (basis is not None and (basis.verdict == "fail") != failing)
+    return bool(endpoint.purchases) or (basis is not None and (basis.verdict == "fail") != failing)

@@ -2,15 +2,18 @@ import json
 import random
 from itertools import pairwise
 
+import duckdb
 import pytest
 
 from anchoring.sealing import seal_days
 from ledger import tree
 from ledger.days import DAY_MS, HOUR_MS, MINUTE_MS, day_end, day_of, typed_day
+from ledger.events.blocklists import OverrideAdded, OverrideRemoved
 from ledger.events.core import ClockConfirmed
 from ledger.scorecards import verify_payload
 from ledger.storage.keyring import signature_of
 from probelog.audit.run import Options, audit_log
+from probelog.commands.evidence import tables
 from probelog.jobs.copies import export_to
 from probelog.jobs.customers import send_webhooks
 from probelog.operator.rotation import retire_key, rotate_key
@@ -19,8 +22,8 @@ from projections.folds.news import NEWS, UNKNOWN, Rating
 from tests.api.clients import api_client
 from tests.api.customers import new_customer
 from tests.api.receivers import open_receiver
-from tests.deployments import FakeClock, new_deployment, probed
-from tests.probelog.evidence.story import CHEAT, DEAD, DEAR, HONEST, WRONGED
+from tests.deployments import OFFER, FakeClock, new_deployment, probed
+from tests.probelog.evidence.story import CHEAT, DEAD, DEAR, HONEST, PLAY, WRONGED
 from tests.purchases import bought
 
 
@@ -143,6 +146,21 @@ async def test_a_subscriber_hears_of_each_day_sealed_since(lived, deployment, cl
         day = (await client.get(message["data"]["digest"])).json()
     assert (message["type"], message["data"]["day"]) == ("day.sealed", lived.days[5])
     assert day["root"] == message["data"]["root"]
+
+
+async def test_a_payee_on_a_list_is_news_and_is_in_the_tables(lived, deployment, clock, log):
+    for event in (OverrideAdded(OFFER.pay_to, "Stolen."), OverrideRemoved(OFFER.pay_to, "Found.")):
+        await deployment.ledger.append(event)
+        clock.advance(DAY_MS)
+        await seal_days(deployment.ledger, deployment.notary)
+        await export_to(deployment, log)
+    blocked = moves(digest(log, lived.days[5]))
+    assert blocked.get(HONEST) == ("gold", "ALLOW", "gold", "BLOCK")
+    assert moves(digest(log, "latest"))[HONEST][:2] == ("gold", "BLOCK")
+    assert (await audit_log(log, Options(key=lived.key)))["replay"].counts["digests"] == 7
+    await tables(log, log=str(log))
+    sql = f"SELECT url FROM '{log}/daily_scores.parquet' WHERE 'payto_blocked' IN reasons"
+    assert sorted(duckdb.sql(sql).fetchall()) == [(DEAD,), (HONEST,), (PLAY,), (WRONGED,)]
 
 
 async def test_passing_over_quiet_endpoints_misses_no_change(tmp_path):
