@@ -65,9 +65,9 @@ class Verdict(Part, frozen=True):
     composite: float | None
     decision: str
     reasons: list[str]
-    counted: int  # purchases in the window, as are the next two
+    counted: int  # purchases in the window, as is the next
     delivered: int
-    kept: list[Kept]
+    kept: list[Kept]  # in the window, or behind the decision
 
 
 class Proved(Part, frozen=True):
@@ -162,6 +162,7 @@ async def _statements(view: View, endpoint: Endpoint, head: Checkpoint) -> list[
 async def _verdict(view: View, endpoint: Endpoint, entries: int) -> Verdict:
     scores = endpoint.quality(view.as_of)
     decision = await decision_answer(view, endpoint.url, GivenQuote())
+    weighed = {*(p.seq for p in scores.counted), *decision.evidence}
     return Verdict(
         url=endpoint.url,
         as_of=to_iso(view.as_of),
@@ -176,8 +177,8 @@ async def _verdict(view: View, endpoint: Endpoint, entries: int) -> Verdict:
         delivered=scores.delivered,
         kept=[
             Kept(p.seq, f"{as_usdc(p.amount):f}", p.network, p.pay_to, p.tx_hash)
-            for p in scores.counted
-            if p.outcome == "paid_undelivered"
+            for p in endpoint.purchases
+            if p.seq in weighed and p.counted and p.outcome == "paid_undelivered"
         ],
     )
 

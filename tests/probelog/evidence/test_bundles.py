@@ -7,9 +7,11 @@ from nacl.signing import SigningKey
 
 from anchoring.proofs import Proof
 from ledger.checkpoints import Checkpoint
+from ledger.days import DAY_MS
 from ledger.errors import ProbelogError
 from ledger.events.anchors import AnchorConfirmed
 from ledger.events.blocklists import OverrideAdded
+from ledger.events.core import ClockConfirmed
 from ledger.notes import Signer
 from probelog.audit.report import SIMULATED
 from probelog.audit.run import Options, audit_log
@@ -57,6 +59,13 @@ async def test_one_file_proves_a_kept_payment(lived, tmp_path):
     assert proves.count("0.100001 USDC went to 0x6666") == 3
     assert "That no entry is left out" in cannot
     assert ("Give --key" in cannot, SIMULATED in proves) == (False, False)
+
+
+async def test_a_block_that_outlasts_the_window_names_its_payments(deployment, clock, make, check):
+    clock.advance(40 * DAY_MS)
+    await deployment.ledger.append(ClockConfirmed())
+    verdict = (await check(await make(CHEAT, data=deployment.folder)))["verdict"]
+    assert (verdict["decision"], verdict["counted"], len(verdict["kept"])) == ("BLOCK", 0, 3)
 
 
 async def test_it_holds_what_else_a_decision_rests_on(deployment, make, check):
