@@ -105,4 +105,5 @@ def as_api_error(request: AnyRequest, error: Exception) -> ApiError:
 
 
 def _naming_its_field(problem: Mapping[str, str]) -> str:
-    return f"{problem.get('key', 'body')}: {problem.get('message', 'invalid').rstrip('.')}."
+    name = problem.get("key", "body").removesuffix("_")  # as Python makes us spell `from`
+    return f"{name}: {problem.get('message', 'invalid').rstrip('.')}."

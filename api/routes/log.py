@@ -102,17 +102,17 @@ def _tagged(content: bytes, known: str | None, headers: dict[str, str]) -> Respo
 
 @get("/api/v1/consistency")
 async def get_consistency(
-    context: Injected[Context], older: Older, to: Newer = None
+    context: Injected[Context], from_: Older, to: Newer = None
 ) -> Consistency:
     """The RFC 6962 proof that the tree of one size extends the tree of an earlier one."""
     size = await context.ledger.size()
     if (to := to or size) > size:
         raise invalid_request(f"to: the ledger has only {size} entries.")
-    if older > to:
+    if from_ > to:
         raise invalid_request(f"from: it must be at most {to}, the later size.")
     tree = context.ledger.tree(to)
-    roots = (await tree.root(older)).hex(), (await tree.root()).hex()
-    return Consistency(older, to, *roots, [h.hex() for h in await tree.prove_consistency(older)])
+    roots = (await tree.root(from_)).hex(), (await tree.root()).hex()
+    return Consistency(from_, to, *roots, [h.hex() for h in await tree.prove_consistency(from_)])
 
 
 @get(
