@@ -40,6 +40,7 @@ class _File(msgspec.Struct):
 
 class _Checked(msgspec.Struct):
     up_to: str = ""  # a day
+    absent: list[str] = []  # days that had no digest, which the source may yet publish
 
 
 class Digest(NamedTuple):
@@ -71,24 +72,27 @@ async def check_digests(
 ) -> None:
     """Those that no earlier run has checked. A source must have every one up to its latest."""
     checked, latest = store.kept("digests", _Checked), ""
-    if not (days := await view.scan(DIGESTS, after=checked.up_to)):
+    if not ((days := await view.scan(DIGESTS, after=checked.up_to)) or checked.absent):
         return
-    if content := await source.find(LATEST_PATH, MAX_DIGEST_BYTES):
+    if content := await source.optional(LATEST_PATH, MAX_DIGEST_BYTES):
         digest = signed_digest(content, LATEST_PATH, keys)
         if sealed := await view.get(DIGESTS, latest := digest.day):
             await _reproduce(digest, LATEST_PATH, sealed, view)
         else:
             check.note(f"{LATEST_PATH} is of a day that this checkpoint does not seal: unchecked.")
-    for day, sealed in days.items():
+    late = await view.get_many(DIGESTS, [day for day in checked.absent if day <= latest])
+    for day, sealed in sorted((late | days).items()):
         path = digest_path(day)
-        read = source.read if day <= latest else source.find
+        read = source.read if day <= latest else source.optional
         if (content := await read(path, MAX_DIGEST_BYTES)) is None:
+            checked.absent.append(day)
             check.count("days_without_digest")
             check.note("Some days have no signed digest there. Earlier releases wrote none.")
         else:
             await _reproduce(signed_digest(content, path, keys), path, sealed, view)
             check.count("digests")
-        checked.up_to = day
+            checked.absent = [other for other in checked.absent if other != day]
+        checked.up_to = max(checked.up_to, day)
 
 
 def is_digest(saved: Signed) -> bool:

@@ -27,6 +27,7 @@ from probelog.audit.seals import Sealing
 from probelog.audit.sources import Source
 from probelog.audit.store import Store
 
+STATE = "state.json"
 _CHECKING_CODE = ("ledger", "projections", "probers", "probelog/audit", "probelog/operator")
 
 
@@ -156,7 +157,7 @@ class State(Memory):
     """
 
     async def load(self) -> None:
-        state, findings = self.folder / "state.json", self.folder / "findings.json"
+        state, findings = self.folder / STATE, self.folder / "findings.json"
         self.verified, self.findings = None, {}
         try:
             if state.exists():
@@ -195,7 +196,7 @@ class State(Memory):
         for path in self.folder.glob("hashes.*"):
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-        replace_file(self.folder / "state.json", msgspec.json.encode(verified))
+        replace_file(self.folder / STATE, msgspec.json.encode(verified))
         replace_file(self.folder / CHECKPOINT, verified.checkpoint.encode())
         sync_folder(self.folder)
         for store in stores:

@@ -24,7 +24,7 @@ from ledger.files import make_folder, replace_file, sync_folder
 from ledger.tiles import ENTRIES, WIDTH, Node, Tile, encode_bundle, nodes_at, tiles_between
 from probelog.audit.digests import MAX_DIGEST_BYTES, signed_digest
 from probelog.audit.entries import Page, read_hash_tile
-from probelog.audit.memory import Memory, Verified
+from probelog.audit.memory import STATE, Memory, Verified
 from probelog.audit.monitor import Status, look
 from probelog.audit.report import Check, Wrong
 from probelog.audit.run import Auditor, Options, open_auditor
@@ -127,7 +127,8 @@ class _Mirror(Memory):
         self.stage(CHECKPOINT, log.checkpoint.encode())
         self.stage(VKEY, key)
         self.record.verified = log
-        self.stage(_RECORD, msgspec.json.encode(self.record, order="deterministic"))
+        record = msgspec.to_builtins(self.record, str_keys=True, order="deterministic")
+        self.stage(_RECORD, msgspec.json.encode(record))
         for digest in self.record.redacted:
             drop_blob(self.folder, digest)
         staged = {str(f.relative_to(incoming)) for f in incoming.rglob("*") if f.is_file()}
@@ -172,7 +173,7 @@ async def mirror_log(
 async def _stage_digests(auditor: Auditor, mirror: _Mirror, log: Verified) -> None:
     """`latest.json` is the last day's file, since the source's may be past this checkpoint."""
     source, latest, last = auditor.source, "", None
-    if content := await source.find(LATEST_PATH, MAX_DIGEST_BYTES):
+    if content := await source.optional(LATEST_PATH, MAX_DIGEST_BYTES):
         latest = signed_digest(content, LATEST_PATH, log.keys).day
     for name, day in auditor.days.items():
         mirror.stage(checkpoint_path(name), day.seal.checkpoint.encode())
@@ -182,7 +183,7 @@ async def _stage_digests(auditor: Auditor, mirror: _Mirror, log: Verified) -> No
             mirror.stage(day.ots_path, day.proof().ots)
         if mirror.has(path := digest_path(name)):
             last = mirror.folder / path
-        elif content := await (source.read if name <= latest else source.find)(
+        elif content := await (source.read if name <= latest else source.optional)(
             path, MAX_DIGEST_BYTES
         ):
             signed = signed_digest(content, path, log.keys).signed
@@ -221,6 +222,8 @@ def _holding(folder: Path) -> Iterator[None]:
     """Locks the folder, and leaves nothing of a run that published nothing."""
     if folder.is_file():
         raise UsageError(f"{folder} is a file. Give a folder for the mirror.")
+    if any((folder / name).exists() for name in ("keys", STATE)):
+        raise UsageError(f"{folder} holds keys or an audit's state. Give the mirror its own.")
     is_new = not folder.exists()
     make_folder(folder)
     descriptor = os.open(folder, os.O_RDONLY)

@@ -22,6 +22,10 @@ MAX_RATE_WAITS = 20
 MAX_RATE_WAIT_S = 300
 
 
+class _Forbidden(Unavailable):
+    pass
+
+
 class Source:
     async def locate(self) -> None:
         """Raises Unavailable if no log is there now."""
@@ -35,11 +39,17 @@ class Source:
             raise Wrong(f"{path} is missing, though the checkpoint covers it.", file=path)
         return content
 
+    async def optional(self, path: str, max_bytes: int) -> bytes | None:
+        """A file that an honest log may lack. Hosts such as S3 answer 403 for those."""
+        with suppress(_Forbidden):
+            return await self.find(path, max_bytes)
+        return None
+
     async def blob(self, digest: str) -> bytes | None:
         """None if the source has none: it may be private or redacted."""
         if not re.fullmatch("[0-9a-f]{64}", digest):
             return None
-        content = await self.find(path := blob_path(digest), MAX_BLOB_BYTES)
+        content = await self.optional(path := blob_path(digest), MAX_BLOB_BYTES)
         if content is not None and sha256(content).hexdigest() != digest:
             raise Wrong(f"{path} does not match its digest.", file=path)
         return content
@@ -92,7 +102,8 @@ class Site(Source):
         if reply.status in (httpx.codes.NOT_FOUND, httpx.codes.GONE):
             return None
         if not is_content(reply):
-            raise Unavailable(f"{path} could not be fetched: HTTP {reply.status}, not the file.")
+            kind = _Forbidden if reply.status == httpx.codes.FORBIDDEN else Unavailable
+            raise kind(f"{path} could not be fetched: HTTP {reply.status}, not the file.")
         return reply.body
 
     async def ask(

@@ -16,10 +16,11 @@ async def look(place, state, key=None, **options):
 
 
 @asynccontextmanager
-async def static_host(folder, asked):
+async def static_host(folder, asked, absent=404):
     async def file(request):
         asked.append(request.path)
-        return web.FileResponse(folder / request.path[1:])
+        path = folder / request.path[1:]
+        return web.FileResponse(path) if path.exists() else web.Response(status=absent)
 
     app = web.Application()
     app.router.add_get("/{path:.*}", file)

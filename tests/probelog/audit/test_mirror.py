@@ -9,6 +9,7 @@ import pytest
 
 from anchoring.exporting import blob_path
 from ledger.blobs import PUBLIC_FIELDS, Blob
+from ledger.days import DAY_MS
 from ledger.errors import UsageError
 from ledger.events import EVENT_TYPES
 from ledger.events.claims import DisputeAnswered
@@ -68,6 +69,22 @@ async def test_a_later_run_fetches_only_what_is_new(deployment, tmp_path):
     }
     assert published(copy) == published(log)
     assert (await audit_log(copy, Options(replay=False))).ok
+
+
+async def test_a_day_that_is_not_sealed_yet_is_copied(deployment, clock, tmp_path):
+    clock.advance(DAY_MS)
+    await grow(deployment, 1)
+    log = await export(deployment, tmp_path / "log")
+    for new in (3, 0):
+        assert (await mirror_log(str(log), tmp_path / "copy")).new_entries == new
+
+
+async def test_a_host_may_answer_403_for_what_a_log_need_not_have(deployment, tmp_path):
+    """As S3 does for any file that it lacks."""
+    await with_blob(deployment, "secret", private=True)
+    async with static_host(await export(deployment, tmp_path / "log"), [], absent=403) as url:
+        done = await mirror_log(url, tmp_path / "copy")
+    assert (done.status, done.missing_blobs) == ("ok", 1), done.text
 
 
 async def test_copies_hold_public_blobs_until_they_are_redacted(deployment, tmp_path):
@@ -165,6 +182,11 @@ async def test_a_redaction_names_no_file_outside_the_blobs(honest, log, tmp_path
     (tmp_path / "copy/blobs").mkdir(parents=True)
     assert (await mirror_log(str(log), tmp_path / "copy")).status == "ok"
     assert precious.exists()
+
+
+async def test_a_mirror_is_not_put_beside_private_keys(honest, deployment):
+    with pytest.raises(UsageError, match="holds keys"):
+        await mirror_log(str(honest.log), deployment.folder)
 
 
 async def test_a_damaged_mirror_is_refused(honest, tmp_path):

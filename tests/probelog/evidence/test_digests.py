@@ -104,6 +104,19 @@ async def test_the_audit_names_a_lying_or_missing_digest(lived, deployment, log)
         assert (await audit_log(lived.log, Options(scorecards=[saved])))["replay"].status == status
 
 
+async def test_a_digest_that_comes_late_is_audited_then(lived, deployment, log, tmp_path):
+    """An operator holds it back until the monitors have passed its day."""
+    options = Options(key=lived.key, state=tmp_path / "state")
+    path, latest = log / f"digests/{lived.days[4]}.json", log / "digests/latest.json"
+    lie = json.loads(digest(log, "latest")["signed_payload"]) | {"counts": {}}
+    path.unlink()
+    latest.unlink()
+    assert (await audit_log(log, options)).exit_code == 0
+    for file in (path, latest):
+        file.write_text(json.dumps(lie | signature_of(json.dumps(lie), deployment.keys)))
+    assert "does not follow" in str((await audit_log(log, options))["replay"].reason)
+
+
 async def test_the_routes_serve_followers(lived, deployment, clock):
     async with api_client(deployment) as client:
 
@@ -119,7 +132,8 @@ async def test_the_routes_serve_followers(lived, deployment, clock):
         proved = (await client.get("/api/v1/consistency", params=sizes)).json()
         assert (proved["proof"], proved["toRoot"]) == (day["consistency"], day["root"])
         for query in ("from=0", "from=9&to=8", "from=1&to=99999", "to=5"):
-            assert (await client.get(f"/api/v1/consistency?{query}")).status_code == 400
+            refused = await client.get(f"/api/v1/consistency?{query}")
+            assert (refused.status_code, "older" in refused.text) == (400, False)
         for name in (lived.days[5], "2026-13-45"):
             assert (await client.get(f"/log/digests/{name}.json")).status_code == 404
 
