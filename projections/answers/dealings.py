@@ -15,6 +15,7 @@ class Dealings(NamedTuple):
     hosts: list[str]  # at which those purchases were made
     purchases: list[Bought]  # of any age, newest first
     older: int | None  # the next page's `before`
+    paged: bool  # newer purchases may be left out
 
 
 async def dealings_with(
@@ -36,4 +37,5 @@ async def dealings_with(
     )
     shown = await view.get_many(PURCHASES, [key for key, _ in rows[:PURCHASES_SHOWN]])
     older = rows[-2][1] if len(rows) > PURCHASES_SHOWN else None
-    return Dealings(outcomes, kept, sorted({row[0] for row in groups}), [*shown.values()], older)
+    hosts = sorted({row[0] for row in groups})
+    return Dealings(outcomes, kept, hosts, [*shown.values()], older, before < view.size)

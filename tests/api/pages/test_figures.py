@@ -232,6 +232,7 @@ async def test_a_page_past_the_end_does_not_deny_what_exists(client, deployment,
     for path, said in {
         "/digests?before=2001-01-01": "No day was sealed before this date",
         "/operator-log?before=0": "No act is older than this",
+        "/seller/seller.test?before=1": "None is older than this",
         "/ledger?before=0": "No entry before this point",
         page_of(URL) + "?before=1": "No purchase on this page",
         page_of(URL) + "/counted?before=1": "None of them is older",

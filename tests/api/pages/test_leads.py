@@ -1,5 +1,6 @@
 """Pages lead on: their commands run, and disputes and corrections link to each other."""
 
+import asyncio
 import re
 import shlex
 from html import unescape
@@ -7,6 +8,8 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from probelog.cli import run
+from tests.api.clients import served
 from tests.api.ledgers import end_day
 from tests.api.pages.reading import crawl, page_of, submit, visit
 from tests.api.pages.test_forms import ANN, DISPUTE, URL, signed_form
@@ -37,6 +40,13 @@ async def test_every_printed_request_works_and_each_command_says_where_to_get_it
     for path in (page_of(URL), "/ledger/0", "/digests"):
         assert "Get <code>probelog" in pages[path]
     assert "It is not on PyPI" in pages["/faq"]
+
+
+async def test_the_printed_audit_runs(client, deployment):
+    [printed] = re.findall("<pre.*?>(.*?)</pre>", (await client.get("/digests")).text, re.DOTALL)
+    async with served(deployment) as url:
+        line = unescape(printed).replace("\\\n", "").replace("http://localhost", url)
+        assert await asyncio.to_thread(run, shlex.split(line)[1:]) == 0
 
 
 async def curl(client, *words):
