@@ -10,24 +10,23 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count
 
 import msgspec
 
 from ledger.blobs import Blob
 from ledger.days import SECOND_MS
 from ledger.entries import Entry
-from ledger.events.claims import ClaimAccepted, DisputeOpened
+from ledger.events.claims import ClaimAccepted, DisputeOpened, SignedEvent
 from ledger.events.other_payments import PaymentAttested, PaymentRouted, ScoreSold
-from ledger.events.wallets import Movement, WalletObserved, WalletObservedV2
+from ledger.events.wallets import History, Movement, WalletObserved, WalletObservedV2
 from probelog.audit.report import Wrong
 from probelog.audit.sources import Source
 from probers.chain.balances import balances
 from probers.chain.errors import CallRefused, ChainUnreadable, NoHistory
 from probers.chain.nonces import MAX_SEARCH_QUERIES, known_receipt
 from probers.chain.reader import ChainReader
-from probers.chain.settlements import settlements_in, transfers_in
-from probers.chain.shapes import Block, Receipt, is_word
+from probers.chain.settlements import TRANSFER, settlements_in, topic_of, transfers_in
+from probers.chain.shapes import Block, FullBlock, Receipt, is_word
 from probers.wallets.contracts import Contracts
 from probers.wallets.settings import ScoredChain
 from projections.rules.counterparties.payments import wallet_of
@@ -48,11 +47,9 @@ SIGNING_BLOCKS = range(-150, 10)
 
 MAX_CHANGES = 64  # of one agent, that are tried in turn
 
-Stated = (
-    PaymentAttested | PaymentRouted | ScoreSold | WalletObserved | ClaimAccepted | DisputeOpened
-)
+Stated = PaymentAttested | PaymentRouted | ScoreSold | WalletObserved | SignedEvent
 Seen = MutableMapping[str, int]
-"""The transfers found on chain so far. Each reading of a wallet lists most of them again."""
+"""What has been found on chain so far. Each reading of a wallet lists most of it again."""
 
 _BASE = ScoredChain(BASE, None, BASE_USDC)
 
@@ -127,16 +124,17 @@ class Past:
                 raise Untrue(f"transaction {tx_hash} is not of the time that it records.")
             return receipt
         # Nodes forget where old transactions are, so only the blocks of that second can tell.
-        await self.reach(min(time, at_s + MAX_LEAD_S))
-        for number in count(await self.number_at(time - 1) + 1):
-            if (
-                number > self.head.number
-                or (whole := await self.chain.full_block(number)).time > time
-            ):
-                break
-            if any(sent.hash.lower() == tx_hash.lower() for sent in whole.transactions):
+        for block in await self.blocks_of(time, at_s):
+            if any(sent.hash.lower() == tx_hash.lower() for sent in block.transactions):
                 raise NoHistory(f"The RPC no longer has the receipt of {tx_hash}.")
         raise Untrue(f"transaction {tx_hash} never happened on Base at the time that it records.")
+
+    async def blocks_of(self, time: int, at_s: int) -> list[FullBlock]:
+        """Those of exactly this second."""
+        await self.reach(min(time, at_s + MAX_LEAD_S))
+        first, last = await self.number_at(time - 1), await self.number_at(time)
+        blocks = [await self.chain.full_block(number) for number in range(first, last + 1)]
+        return [block for block in blocks if block.time == time]
 
     async def around(self, time: int) -> tuple[int, int]:
         """The first and last block that a reading of this time can be of."""
@@ -158,9 +156,9 @@ async def check_stated(past: Past, entry: Entry, source: Source, seen: Seen) -> 
             await _check_sale(past, event, at_s)
         case WalletObserved():
             await _check_observation(past, event, at_s, seen)
-        case ClaimAccepted() | DisputeOpened():
+        case SignedEvent():
             await _check_signature(past, event, at_s, await source.blob(event.statement))
-            if event.agent:
+            if isinstance(event, ClaimAccepted | DisputeOpened) and event.agent:
                 await _check_holder(past, event.agent, event.wallet, at_s)
 
 
@@ -189,7 +187,7 @@ async def _check_payment(past: Past, event: PaymentAttested | PaymentRouted, at_
 
 
 async def _check_sale(past: Past, sold: ScoreSold, at_s: int) -> None:
-    """Its transaction is a facilitator's word, which may name one that was replaced."""
+    """It is a facilitator's word, which may name a transaction that was replaced or dropped."""
     _require_base(sold.network, sold.asset)
     payer, nonce = sold.payer.lower(), sold.nonce.lower()
     receipt = await known_receipt(past.chain, sold.tx_hash) if is_word(sold.tx_hash) else None
@@ -199,10 +197,11 @@ async def _check_sale(past: Past, sold: ScoreSold, at_s: int) -> None:
                 raise Untrue(f"transaction {sold.tx_hash} paid another payee or amount.")
             return
     await past.reach(at_s)
-    usable = is_evm_address(payer) and is_word(nonce)
-    if usable and await past.chain.nonce_is_spent(payer, nonce, past.head.number):
+    if not (is_evm_address(payer) and is_word(nonce)):
+        raise Untrue("its payer or nonce is malformed.")
+    if await past.chain.nonce_is_spent(payer, nonce, past.head.number):
         raise NoHistory("Its nonce is spent, but not by a transaction that the RPC can show.")
-    raise Untrue("it records a sale that was never paid on Base.")
+    raise CallRefused("Its sale was never paid on Base, though a facilitator may have said so.")
 
 
 async def _check_observation(past: Past, observed: WalletObserved, at_s: int, seen: Seen) -> None:
@@ -216,6 +215,7 @@ async def _check_observation(past: Past, observed: WalletObserved, at_s: int, se
         raise Untrue("its subject is not an address.")
     if wallet and observed.history:
         parts.append(_check_movements(past, wallet, observed.history.movements, at_s, seen))
+        parts.append(_check_age(past, wallet, observed.history, at_s, seen))
     if wallet and observed.balance is not None:
         parts.append(_check_balance(past, wallet, int(observed.balance), time))
     if wallet and isinstance(observed, WalletObservedV2) and observed.sent is not None:
@@ -235,8 +235,12 @@ async def all_of(checks: Iterable[Awaitable[None]]) -> None:
 async def _check_movements(
     past: Past, wallet: str, movements: Sequence[Movement], at_s: int, seen: Seen
 ) -> None:
-    refusal = None
-    for movement, times in Counter(movements).items():
+    def transfer(moved: Movement) -> tuple[object, ...]:
+        return moved.tx_hash, moved.incoming, moved.other, int(moved.amount)
+
+    refusal, listed = None, Counter(map(transfer, movements))
+    for movement in movements:
+        times = listed[transfer(movement)]
         if seen.get(key := f"{wallet} {msgspec.json.encode(movement).decode()}", 0) < times:
             try:
                 await _check_movement(past, wallet, movement, times, at_s)
@@ -248,6 +252,8 @@ async def _check_movements(
 
 
 async def _check_movement(past: Past, wallet: str, moved: Movement, times: int, at_s: int) -> None:
+    if moved.tx_hash != moved.tx_hash.lower():  # the rules would take it for another payment
+        raise Untrue(f"it does not give {moved.tx_hash} in lower case.")
     receipt = await past.receipt(moved.tx_hash, moved.time, at_s)
     ends = (moved.other, wallet) if moved.incoming else (wallet, moved.other)
     if transfers_in(receipt).count((*ends, int(moved.amount))) < times:
@@ -255,6 +261,33 @@ async def _check_movement(past: Past, wallet: str, moved: Movement, times: int, 
     # The explorer goes by the name of the function called, which another contract may borrow.
     if moved.authorized and (receipt.to or "").lower() == BASE_USDC and not settlements_in(receipt):
         raise Untrue(f"it lists {moved.tx_hash}, a plain transfer, as a payment.")
+
+
+async def _check_age(past: Past, wallet: str, history: History, at_s: int, seen: Seen) -> None:
+    """`first_seen` is the time of a transaction or a transfer of the wallet's."""
+    time, moved = history.first_seen, [movement.time for movement in history.movements]
+    if time is None or time > min(moved, default=time):
+        if moved or history.other_transactions:
+            raise Untrue("it lists activity from before the wallet was first seen.")
+    elif time not in moved and (key := f"{wallet} {time}") not in seen:
+        if await _was_active(past, wallet, time, at_s):
+            seen[key] = 1
+        elif abs(at_s - time) > MAX_LEAD_S:  # or else a reorganisation may have moved it
+            raise Untrue("the wallet did nothing on Base at the time that it was first seen.")
+
+
+async def _was_active(past: Past, wallet: str, time: int, at_s: int) -> bool:
+    for block in await past.blocks_of(time, at_s):
+        for sent in block.transactions:
+            if wallet in (sent.sender.lower(), (sent.to or "").lower()):
+                return True
+            if sent.to is None and await past.contracts().has_code(wallet):  # it may have made it
+                return True
+        for topics in ([TRANSFER, topic_of(wallet)], [TRANSFER, None, topic_of(wallet)]):
+            logs = past.chain.logs(BASE_USDC, topics, block.number, block.number, whole=True)
+            if [log async for log in logs]:
+                return True
+    return False
 
 
 async def _check_balance(past: Past, wallet: str, stated: int, time: int) -> None:
@@ -329,7 +362,7 @@ async def _once_held(
 
 
 async def _check_signature(
-    past: Past, event: ClaimAccepted | DisputeOpened, at_s: int, content: bytes | None
+    past: Past, event: SignedEvent, at_s: int, content: bytes | None
 ) -> None:
     """A signature that is not by the wallet's own key must have been accepted by its code."""
     from api.accountability.signatures import accepted_by_contract, signer  # slow to load

@@ -10,13 +10,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
+from ledger.days import DAY_MS
 from ledger.entries import Entry
 from ledger.events.core import RulesAdopted
 from ledger.events.corrections import CorrectionIssued, EvidenceRetracted
+from ledger.events.evaluations import PurchaseEvaluated
 from ledger.events.payments import PaymentAuthorized, PurchaseEvent
+from probelog.audit.context import Context
 from probelog.audit.replaying import Before, Watch
 from probelog.audit.report import Conduct, Rate, Retraction, SellerConduct
-from probelog.audit.store import Store
 from projections.folds.purchases import PURCHASES
 from projections.rules.facts import FAILURES, Purchase
 from projections.rules.rounding import ratio
@@ -32,6 +34,10 @@ _RATES = {
     "off_schedule": "purchases",
     "no_trace": "purchases",
     "our_faults": "purchases",
+    "inconclusive": "purchases",
+    "unfinished": "purchases",
+    "unlisted_terms": "purchases",
+    "unchecked": "purchases",
 }
 """Each rate's count, and the count that it is a share of."""
 _CAUSE = "cause "
@@ -50,6 +56,7 @@ class _Seller:
 class _Tally:
     sellers: dict[str, _Seller] = field(default_factory=dict)  # by host
     reason: str = ""  # of the latest correction
+    waiting: set[str] = field(default_factory=set)  # purchases that were too new to be unfinished
 
 
 class ConductWatch(Watch):
@@ -57,7 +64,8 @@ class ConductWatch(Watch):
 
     events = (PurchaseEvent, CorrectionIssued, EvidenceRetracted, RulesAdopted)
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, context: Context) -> None:
+        self._doubts, store = context.doubts, context.store
         self._tally = store.kept("conduct", _Tally)
         self._bought_at = store.shelf("conduct_times", tuple[int, ...])  # the latest, by URL
         self._counted = store.shelf("conduct_marks", tuple[str, ...])  # by nonce
@@ -69,19 +77,19 @@ class ConductWatch(Watch):
                 earlier = self._bought_at.get(event.url, ())
                 self._bought_at[event.url] = (*earlier, entry.at)[-HASTE_PURCHASES:]
                 seller = self._seller(event.url)
-                seller.add("off_schedule", not in_window(event.lane, earlier, entry.at))
+                lane = None if event.lane == "template" and not event.template else event.lane
+                seller.add("off_schedule", not in_window(lane, earlier, entry.at))
                 seller.add("by_hand", event.lane is None)
             case CorrectionIssued():
                 self._tally.reason = event.reason
             case EvidenceRetracted():
-                self._touched.update(event.purchases)
-                made = self._seller(event.url).retractions
-                one = made.setdefault(
-                    event.correction, Retraction(event.correction, self._tally.reason)
-                )
+                self._touched.update(event.purchases, event.evaluations)
+                one = self._retraction(event.url, event.correction)
                 one.probes += len(event.probes)
                 one.purchases += len(event.purchases)
                 one.evaluations += len(event.evaluations)
+            case PurchaseEvaluated() if event.correction:
+                self._retraction(event.url, event.correction).reevaluations += 1
             case RulesAdopted():  # the outcomes follow the rules
                 self._touched.update(self._counted)
         if isinstance(event, PurchaseEvent):
@@ -89,10 +97,16 @@ class ConductWatch(Watch):
 
     async def report(self, view: View) -> Conduct:
         """The sellers that are furthest above the market's rates come first."""
-        touched, self._touched = iter(self._touched), set()
+        touched = iter(self._touched | self._tally.waiting)
+        self._touched, self._tally.waiting = set(), set()
         while nonces := list(islice(touched, PURCHASES_PER_READ)):
             for nonce, bought in (await view.get_many(PURCHASES, nonces)).items():
-                seller, marks = self._seller(bought.url), tuple(_marks(bought.purchase))
+                seller, purchase = self._seller(bought.url), bought.purchase
+                marks = (*_marks(purchase), *self._doubts.get(nonce, ()))
+                if _is_unfinished(purchase) and purchase.recorded_at > view.as_of - DAY_MS:
+                    self._tally.waiting.add(nonce)
+                elif _is_unfinished(purchase):
+                    marks += ("unfinished",)
                 for name in self._counted.get(nonce, ()):
                     seller.add(name, -1)
                 for name in marks:
@@ -118,6 +132,10 @@ class ConductWatch(Watch):
         ]
         return Conduct(market["purchases"], sorted(sellers, key=lambda one: -one.excess))
 
+    def _retraction(self, url: str, correction: str) -> Retraction:
+        made = self._seller(url).retractions
+        return made.setdefault(correction, Retraction(correction, self._tally.reason))
+
     def _seller(self, url: str) -> _Seller:
         return self._tally.sellers.setdefault(host_of(url), _Seller())
 
@@ -138,6 +156,17 @@ def _marks(purchase: Purchase) -> Iterator[str]:
     ]:
         yield "our_faults"
         yield f"{_CAUSE}{ours[0].cause}"
+    elif purchase.fault == "prober" or purchase.cause == "our_outage":  # as with no answer at all
+        yield "our_faults"
+        yield f"{_CAUSE}{purchase.cause}"
+    if purchase.outcome == "inconclusive":
+        yield "inconclusive"
+
+
+def _is_unfinished(purchase: Purchase) -> bool:
+    """Leaving out a fate or an evaluation would hide a failure as well as retracting it."""
+    unjudged = purchase.outcome in ("delivered", "paid_undelivered") and not purchase.evaluation
+    return not purchase.retracted and (purchase.fate is None or unjudged)
 
 
 def _rate(name: str, own: Mapping[str, int], market: Mapping[str, int]) -> Rate:

@@ -9,6 +9,7 @@ from ledger.entries import Entry
 from ledger.events.base import Value
 from ledger.events.catalog import Offer
 from ledger.events.core import RulesAdopted
+from ledger.events.payments import PaymentAuthorizedV2
 from probelog.audit.report import Check
 from probelog.audit.store import Store
 
@@ -55,6 +56,7 @@ class Context:
         self.origin, self.store, self.check = origin, store, check
         self._adopted = store.kept("adopted", _Adopted)
         self._quoted = store.shelf("quoted", bytes)  # encoded, they take a fifth of the memory
+        self.doubts = store.shelf("doubts", tuple[str, ...])  # by nonce, for the conduct report
 
     @property
     def rules_version(self) -> int:
@@ -76,6 +78,10 @@ class Context:
     def quote(self, url: str, quoted: Quoted) -> None:
         self._quoted[url] = msgpack.encode(quoted)
 
+    def doubt(self, nonce: str, kind: str) -> None:
+        """Counts a purchase in one of its seller's rates of conduct."""
+        self.doubts[nonce] = tuple({*self.doubts.get(nonce, ()), kind})
+
     def unchecked(self, kind: str, entry: Entry) -> None:
         """Counts an entry whose facts are missing, and names the first of its kind."""
         if (name := f"{kind}_not_checked") not in self.check.counts:
@@ -84,3 +90,5 @@ class Context:
                 f"Some {what} were not checked, the first in entry {entry.seq}: {UNCHECKED[kind]}."
             )
         self.check.count(name)
+        if isinstance(entry.event, PaymentAuthorizedV2):
+            self.doubt(entry.event.nonce, "unchecked")

@@ -20,7 +20,7 @@ from ledger.events.corrections import (
     EvidenceRetracted,
 )
 from ledger.events.evaluations import PurchaseEvaluated
-from ledger.events.other_payments import PaymentAttested
+from ledger.events.other_payments import PaymentAttested, PaymentRouted, ScoreSold
 from ledger.events.outages import OutageFound
 from ledger.events.outcomes import (
     AddressBenchmarked,
@@ -38,10 +38,8 @@ from probelog.audit.corrections import Corrections
 from probelog.audit.purchases import Purchases
 from probelog.audit.refusals import Refusals
 from probelog.audit.replaying import Before, Watch, Watching
-from probelog.audit.report import Check
 from probelog.audit.sightings import Listings, Probes
 from probelog.audit.statements import Statements
-from probelog.audit.store import Store
 from probelog.audit.times import Times
 from projections.answers.spending import read_outages
 from projections.answers.wallet_records import WalletRecords
@@ -53,6 +51,7 @@ from projections.folds.wallet_payments import ATTESTATION_SEQS
 from projections.store.view import View
 
 _COUNTERPARTIES = (WalletObserved, VerdictIssued, PaymentAttested, OutcomeReported)
+_BY_NONCE = (PaymentRouted, ScoreSold)
 _Grade = OutcomeDetected | OutcomeConfirmed | AddressBenchmarked
 
 COUNTED: dict[str, tuple[type[Event], ...]] = {
@@ -74,8 +73,7 @@ COUNTED: dict[str, tuple[type[Event], ...]] = {
 """What the report calls the entries that a watch has passed."""
 
 
-def watching(origin: str, store: Store, check: Check) -> Watching:
-    context = Context(origin, store, check)
+def watching(context: Context) -> Watching:
     probes = Probes(context)
     kinds = (SingleEntries, VantageSignatures, Corrections, Purchases, Refusals, Listings)
     watches = (*(kind(context) for kind in kinds), probes, Statements(context), Times(context))
@@ -85,11 +83,15 @@ def watching(origin: str, store: Store, check: Check) -> Watching:
 class SingleEntries(Watch):
     """Recomputes each entry that follows from the state just before it."""
 
-    events = (*get_args(_Grade), AnchorVerified, OutageFound, RulesAdopted, *_COUNTERPARTIES)
+    events = (
+        *(AnchorVerified, OutageFound, RulesAdopted),
+        *(*get_args(_Grade), *_COUNTERPARTIES, *_BY_NONCE),
+    )
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._observed = context.store.kept("observed", list[Entry])  # the latest alone
+        self._booked = context.store.shelf("booked", int)  # routed and sold payments' seqs
 
     async def see(self, entry: Entry, raw: bytes, before: Before) -> str | None:
         match event := entry.event:
@@ -112,8 +114,14 @@ class SingleEntries(Watch):
             case VerdictIssued():
                 observed = next((e.event for e in self._observed if e.seq == entry.seq - 1), None)
                 return await _check_verdict(event, observed, await before.view())
+            case PaymentRouted() | ScoreSold():
+                key = f"{event.type_name()} {event.payer} {event.nonce}".lower()
+                if (booked := self._booked.setdefault(key, entry.seq)) != entry.seq:
+                    return f"Entry {booked} already books this payment."
             case PaymentAttested():
                 [key] = ATTESTATION_SEQS.keys(entry)
+                if key != key.lower():  # the same payment would count again
+                    return "Its transaction or payer is not in lower case."
                 if first := await (await before.view()).get(ATTESTATION_SEQS, key):
                     return f"Entry {first} already attests this payment."
         return None

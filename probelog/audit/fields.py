@@ -154,12 +154,15 @@ FIELDS: dict[str, dict[str, Basis]] = {
         "payer offer nonce tx_hash block_number block_time": ON_CHAIN,
         "route_id url decided_size decided_at rules_version": WORD,
     },
-    "score.sold": {"payer nonce pay_to network asset amount tx_hash": ON_CHAIN},
+    "score.sold": {
+        "payer nonce pay_to network asset amount tx_hash": ON_CHAIN._replace(
+            how="on Base; one that was never paid is only counted"
+        )
+    },
     "wallet.observed": {
-        "history.movements balance registration feedback sent": ON_CHAIN,
+        "history.movements history.first_seen balance registration feedback sent": ON_CHAIN,
         "observed_at": TIME,
-        "subject unread history.first_seen history.other_transactions fundings funded_alike"
-        " no_explorer funders": WORD,
+        "subject unread history.other_transactions fundings funded_alike no_explorer funders": WORD,
     },
     "verdict.issued": {
         "subject wallet score recommendation reasons owner degraded unread score_without_lists"

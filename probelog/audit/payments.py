@@ -95,7 +95,7 @@ class _Payment(NamedTuple):
     listed_tx: str | None  # where the wallet's logs show its nonce used
 
 
-_FAMILIES = ("payment.", "wallet.", "score.", "claim.", "dispute.")
+_FAMILIES = ("payment.", "wallet.", "score.", "claim.", "dispute.", "sample.")
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS payments (nonce TEXT PRIMARY KEY, payer TEXT, signed BLOB, signed_s"
     " INTEGER, fate BLOB, type TEXT, seq INTEGER, at INTEGER, listed_tx TEXT, due INTEGER)",

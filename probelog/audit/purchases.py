@@ -37,6 +37,7 @@ from probers.offers import read_offer
 from projections.folds.attempts import ATTEMPTS, Attempts
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.ground_truth import ground_truth_score
+from projections.rules.rounding import PPM
 from projections.rules.urls import endpoint_id
 
 MAX_VALIDITY_S = 3600  # the most that the settings allow
@@ -61,6 +62,7 @@ class Purchases(Watch):
         self._steps = store.shelf("purchases", _Steps)  # by nonce
         self._templates = store.shelf("templates", TemplateAdded)  # by seq
         self._paid = store.shelf("paid", int)  # by payee, the seq of its first payment
+        self._strangers = store.shelf("paid_strangers", int)  # likewise, of those seen nowhere else
         self._accepted = store.shelf("accepted", str)  # by an answer's seq, its URL and input
         self._wallets = store.kept("wallets", set[str])
         self._named = store.kept("strangers", set[str])  # the endpoints that a note has named
@@ -69,6 +71,8 @@ class Purchases(Watch):
         match event := entry.event:
             case WalletEnrolled():
                 self._wallets.add(wallet := event.address.lower())
+                if seq := self._strangers.get(wallet):
+                    return f"Entry {seq} booked a payment to this wallet as one to a seller."
                 if seq := self._paid.get(wallet):
                     self._context.check.note(f"Entry {seq} pays {wallet}, later the prober's own.")
             case TemplateAdded():
@@ -145,7 +149,10 @@ class Purchases(Watch):
     ) -> str | None:
         """The challenge is the operator's own record, so its terms are looked for elsewhere."""
         url, offer, quoted = signed.url, signed.offer, self._context.quoted(signed.url)
-        if offer in (seen := quoted.offers):
+        seen, listed = quoted.offers, {one for offers in quoted.listings for one in offers}
+        if offer not in (listed or seen):  # a probe is the operator's word too
+            self._context.doubt(signed.nonce, "unlisted_terms")
+        if offer in seen:
             return None
         what, value = "amount", offer.amount
         if offer.pay_to not in (payees := {one.pay_to for one in seen}):
@@ -157,6 +164,7 @@ class Purchases(Watch):
                 )
             except Refused:
                 return f"Its payee {value} is in no listing, probe or refusal of {url}."
+            self._strangers.setdefault(value.lower(), entry.seq)
         self._context.check.count(f"{what}s_seen_nowhere_else")
         if len(self._named) < MAX_STRANGERS_NAMED and f"{what} {url}" not in self._named:
             self._named.add(f"{what} {url}")
@@ -193,10 +201,15 @@ class Purchases(Watch):
 
     def _check_evaluation(self, event: PurchaseEvaluated) -> str | None:
         added, truth = self._template(event.template, event.url), event.ground_truth
+        results = (event.declared, event.by_template)
         if event.template is not None and not added:
             return "It names no template of that endpoint."
         if event.by_template and not (added and added.spec.response_schema is not None):
             return "No template gives the schema that it was checked against."
+        if any(one and one.mismatches and one.verdict != "mismatch" for one in results):
+            return "It lists mismatches, and its verdict is not `mismatch`."
+        if event.opinion and (event.opinion.rating_ppm or 0) > PPM:
+            return "Its opinion is above the top of the scale."
         if truth is None:
             return None
         if problem := _check_score(truth):

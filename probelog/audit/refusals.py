@@ -6,7 +6,14 @@ from ledger.days import DAY_MS, HOUR_MS
 from ledger.entries import Entry
 from ledger.events.admissions import PaymentAdmitted
 from ledger.events.catalog import Offer
-from ledger.events.payments import PaymentAuthorized, PaymentRefused, PaymentRefusedV2, PlanAdopted
+from ledger.events.payments import (
+    BuyingPaused,
+    BuyingResumed,
+    PaymentAuthorized,
+    PaymentRefused,
+    PaymentRefusedV2,
+    PlanAdopted,
+)
 from probelog.audit.context import Context
 from probelog.audit.replaying import Before, Watch
 from probers.offers import unpayable
@@ -29,6 +36,7 @@ _WITHOUT_OFFER = (
 class _Limits:
     plans: list[tuple[int, PlanAdopted]] = field(default_factory=list)  # the last, with their `at`
     signed: dict[int, int] = field(default_factory=dict)  # atomic units, on each of the last days
+    paused: bool = False
 
     def in_force(self, at: int) -> list[PlanAdopted]:
         """The last, and those that it replaced within a day: a run keeps its settings."""
@@ -44,7 +52,14 @@ class _Limits:
 
 
 class Refusals(Watch):
-    events = (PaymentRefused, PaymentAuthorized, PaymentAdmitted, PlanAdopted)
+    events = (
+        PaymentRefused,
+        PaymentAuthorized,
+        PaymentAdmitted,
+        PlanAdopted,
+        BuyingPaused,
+        BuyingResumed,
+    )
 
     def __init__(self, context: Context) -> None:
         self._context, self._limits = context, context.store.kept("limits", _Limits)
@@ -54,6 +69,10 @@ class Refusals(Watch):
         match event := entry.event:
             case PlanAdopted():
                 limits.plans = [*limits.plans, (entry.at, event)][-PLANS_KEPT:]
+            case BuyingPaused() | BuyingResumed():
+                limits.paused = isinstance(event, BuyingPaused)
+            case PaymentAuthorized() if limits.paused:
+                return "Buying was paused."
             case PaymentAdmitted():
                 limits.charge(entry.at, event.amount)
             case PaymentAuthorized():

@@ -108,19 +108,23 @@ class Rate(Struct, rename="camel"):
 
 
 class Retraction(Struct):
-    """What one correction took out of one seller's evidence."""
+    """What one correction took out of one seller's evidence, or judged again."""
 
     correction: str
     reason: str
     probes: int = 0
     purchases: int = 0
     evaluations: int = 0
+    reevaluations: int = 0
 
     @property
     def text(self) -> str:
         taken = f"purchases {self.purchases}, evaluations {self.evaluations}, probes {self.probes}"
         reason = json.dumps(clean(self.reason, MAX_SENTENCE_CHARS), ensure_ascii=False)
-        return f"correction {clean(self.correction, 20)} retracted {taken}, for the reason {reason}"
+        did = (
+            f"evaluated {self.reevaluations} again" if self.reevaluations else f"retracted {taken}"
+        )
+        return f"correction {clean(self.correction, 20)} {did}, for the reason {reason}"
 
 
 class SellerConduct(Struct, kw_only=True, rename="camel"):
@@ -134,6 +138,10 @@ class SellerConduct(Struct, kw_only=True, rename="camel"):
     no_trace: Rate
     our_faults: Rate
     causes: dict[str, int]  # of our faults
+    inconclusive: Rate
+    unfinished: Rate
+    unlisted_terms: Rate
+    unchecked: Rate
 
     @property
     def rates(self) -> dict[str, Rate]:
@@ -144,6 +152,10 @@ class SellerConduct(Struct, kw_only=True, rename="camel"):
             f"purchases off the schedule (by hand {self.by_hand:,})": self.off_schedule,
             "failures with no trace on chain": self.no_trace,
             f"faults taken as ours ({causes})": self.our_faults,
+            "purchases that count neither way": self.inconclusive,
+            "purchases left with no fate or evaluation": self.unfinished,
+            "purchases with a payee or amount that is not listed": self.unlisted_terms,
+            "purchases whose challenge or listing is missing": self.unchecked,
         }
 
     @property

@@ -23,6 +23,7 @@ from probelog.audit.checkpoints import (
 )
 from probelog.audit.claims import Answer, Card, read_scorecards
 from probelog.audit.conduct import ConductWatch
+from probelog.audit.context import Context
 from probelog.audit.derived import watching
 from probelog.audit.digests import check_digests, check_saved_digests, is_digest
 from probelog.audit.memory import Memory, Verified, open_state
@@ -274,7 +275,8 @@ class _Audit:
 
     async def _begin_replay(self, origin: str) -> None:
         store, check = self._stores["replay"], self.report["replay"]
-        rules, self._conduct = watching(origin, store, check), ConductWatch(store)
+        context = Context(origin, store, check)
+        rules, self._conduct = watching(context), ConductWatch(context)
         rules = rules._replace(watches=(*rules.watches, self._conduct))
         self._replays.append(await Replaying.resume(store, self._source, rules, check))
 

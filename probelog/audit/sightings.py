@@ -16,7 +16,13 @@ from probelog.audit.replaying import Before, Watch
 from probelog.audit.times import MAX_AHEAD_MS
 from probers.catalog.listings import Unusable, listed_url, read_listing
 from probers.liveness.prober import SAMPLES
-from probers.liveness.rechecking import DRIFT_NOTES, flaw_beside, flaw_in_probe, is_sample
+from probers.liveness.rechecking import (
+    CHALLENGE_REASONS,
+    DRIFT_NOTES,
+    flaw_beside,
+    flaw_in_probe,
+    is_sample,
+)
 from probers.liveness.verdicts import drift
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.vantages import VANTAGES
@@ -24,7 +30,6 @@ from projections.rules.delisting import is_gone
 from projections.rules.urls import endpoint_id
 
 VERSIONS_KEPT = 4
-_KEPT_REASONS = (None, "challenge_invalid", "other_protocol", "sign_in")  # a 402 was read for these
 _UNREAD = b"?"
 _encode = msgpack.Encoder().encode
 
@@ -132,7 +137,7 @@ class Probes(Watch):
             flaw = flaw_beside(l0, response, first_release=old)
             if flaw and await _is_by_vantage(probe, before):  # it may not have been upgraded
                 flaw = flaw_beside(l0, response, first_release=True)
-        elif l0.response or l0.reason in _KEPT_REASONS:
+        elif l0.response or l0.reason in CHALLENGE_REASONS:
             context.unchecked("probes", entry)
             mark += _UNREAD
         quoted = context.quoted(probe.url)

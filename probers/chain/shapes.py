@@ -32,6 +32,8 @@ class Block(Struct, frozen=True):
 class Transaction(Struct, frozen=True):
     hash: Word
     input: str = ""
+    sender: str = field(name="from", default="")
+    to: str | None = None  # none where it makes a contract
 
 
 class FullBlock(Block, frozen=True):

@@ -17,6 +17,7 @@ from probers.outbound.failures import Failure
 from projections.rules.liveness import ALIVE_STATUSES
 
 DRIFT_NOTES = frozenset({"price_drift", "payto_drift"})  # these depend on the listing
+CHALLENGE_REASONS = (None, "challenge_invalid", "other_protocol", "sign_in")  # of a whole 402
 _SHALLOW_BYTES = 512  # too few to be nested beyond the parser
 
 
@@ -32,7 +33,7 @@ def flaw_in_probe(probe: EndpointProbed) -> str | None:
         return "A probe has offers exactly if it passed."
     if l0.response and l0.status != 402:
         return "It kept a response, which is done only with a 402."
-    if l0.status not in (None, 402) and l0.reason not in _reasons_for(l0.status or 0):
+    if l0.status is not None and l0.reason not in _reasons_for(l0.status):
         return f"The status {l0.status} does not give `{l0.reason or l0.verdict}`."
     return None
 
@@ -47,8 +48,10 @@ def is_sample(sample: Sample) -> bool:
     return sample.fault == "seller" or (may_be_ours and sample.fault == "prober")
 
 
-def _reasons_for(status: int) -> set[str]:
-    reasons: set[str] = {status_reason(status)}
+def _reasons_for(status: int) -> set[str | None]:
+    if status == 402:
+        return {*CHALLENGE_REASONS, *get_args(Failure)}
+    reasons: set[str | None] = {status_reason(status)}
     if "no_402" in reasons:
         reasons |= {"input_needed", "method_unknown"} if status == 404 else {"input_needed"}
     return reasons | set(get_args(Failure)) if 300 <= status < 400 else reasons

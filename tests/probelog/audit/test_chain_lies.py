@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from anchoring.exporting import export_log
 from api.accountability.statements import Statement, statement_of
 from ledger.clock import wall_clock
-from ledger.events.catalog import Offer
-from ledger.events.claims import ClaimAccepted
+from ledger.events.catalog import ExampleInput, Offer
+from ledger.events.claims import ClaimAccepted, SampleSigned
 from ledger.events.other_payments import PaymentAttested, PaymentRouted, ScoreSold
 from ledger.events.payments import PaymentAuthorized, PaymentExpired, PaymentSettled
 from ledger.events.wallets import Feedback, History, WalletObserved
@@ -151,15 +151,20 @@ async def test_case_83_what_is_said_of_other_wallets_is_on_chain(tmp_path, folde
 
         payee, rated = await scene.events(WalletObserved)
         moved = next(m for m in payee.history.movements if m.tx_hash == plain.hash)
+        paid = next(m for m in payee.history.movements if m.authorized)
 
         def history(*movements):
-            return replace(payee, history=History(moved.time, 0, movements))
+            return replace(payee, history=History(min(m.time for m in movements), 0, movements))
 
         invented = history(replace(moved, tx_hash=NEVER))
         for lie, said in [
             (invented, "never happened on Base"),
             (history(replace(moved, amount="9000000")), "never happened in"),
             (history(moved, moved), "never happened in"),
+            (history(paid, replace(paid, authorized=False)), "never happened in"),
+            (history(moved, replace(moved, tx_hash=f"0x{plain.hash[2:].upper()}")), "lower"),
+            (replace(payee, history=History(moved.time - 86_400, 90)), "did nothing"),
+            (replace(payee, history=History(moved.time + 1, 0, (moved,))), "before the wallet"),
             (history(replace(moved, time=moved.time - 86_400)), "not of the time"),
             (history(replace(moved, authorized=True)), "a plain transfer"),
             (replace(payee, balance="999000000"), "did not hold"),
@@ -169,10 +174,18 @@ async def test_case_83_what_is_said_of_other_wallets_is_on_chain(tmp_path, folde
             (replace(attested, tx_hash=NEVER), "never happened on Base"),
             (replace(attested, tx_hash=plain.hash, amount="2000000"), "transaction"),
             (replace(routed, nonce=NEVER), "never happened in"),
-            (replace(sold, nonce=NEVER), "never paid"),
+            (replace(sold, amount="1"), "another payee or amount"),
         ]:
             exit_code, reason = await told(lie)
             assert (exit_code, said in reason) == (1, True), (lie, reason)
+
+        # A facilitator may err, and a wallet's oldest activity may be too old to be listed.
+        assert await told(replace(sold, nonce=NEVER)) == (0, "")
+        assert await told(replace(payee, history=History(moved.time))) == (0, "")
+
+        forged = Statement("Any", "0x00", "", by_contract=True).blob()
+        sample = SampleSigned(bob, 1, forged.digest, "https://a.test/", "GET", ExampleInput())
+        assert "did not sign" in (await told(sample, [forged]))[1]
 
         [claim] = await scene.events(ClaimAccepted)
         said = await statement_of(ledger, claim)

@@ -58,7 +58,24 @@ async def test_each_kind_of_conduct_shows_beside_the_markets_rate(deployment, cl
     assert (excused["ourFaults"]["rate"], excused["causes"]) == (1.0, {"offline": 2})
     assert list(sellers)[-1] == "plain.test"
     assert "failures retracted: 2 of 2 (100.0%; the market 50.0%)" in report.text
-    assert ('for the reason "."' in report.text, "plain.test" in report.text) == (True, False)
+    assert 'for the reason "."' in report.text
+    [plain] = report.conduct.sellers[-1].lines  # these purchases keep no challenge
+    assert plain.startswith("purchases whose challenge or listing is missing: 2 of 2")
 
     report.conduct.sellers[0].retractions[:] = [Retraction("1", REASON)]
     assert ("\x1b" in report.text, '\n1. passed"' in report.text) == (False, False)
+
+
+async def test_what_is_left_out_of_a_purchase_shows(deployment, clock, tmp_path):
+    ledger, log, now = deployment.ledger, tmp_path / "log", clock()
+    signed, _, _, settled = planned(FRIEND, now, 500)
+    pending, unjudged = planned(FRIEND, now, 500, settled=None), planned(FRIEND, now, l2=None)
+    await ledger.append(listed(FRIEND, now), signed, settled, *pending, *unjudged)
+    await ledger.append(*planned(FRIEND, now, 406))
+    for unfinished in (0, 2):
+        await export_log(log, ledger, deployment.notary, deployment.projections)
+        [friend] = (await audit_log(log, Options(state=tmp_path / "state"))).conduct.sellers
+        found = friend.unfinished.count, friend.inconclusive.count, friend.causes
+        assert found == (unfinished, 2, {"our_outage": 1})
+        clock.advance(DAY_MS)
+        await ledger.append(probed(FRIEND, clock()))

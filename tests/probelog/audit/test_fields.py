@@ -8,6 +8,7 @@ import pytest
 from msgspec import inspect
 
 from ledger.events import EVENT_TYPES
+from probelog.audit.context import Context
 from probelog.audit.derived import watching
 from probelog.audit.fields import FIELDS, as_markdown
 from probelog.audit.replaying import Watch
@@ -43,7 +44,7 @@ def test_every_field_is_in_exactly_one_row(name):
 
 def test_each_row_names_a_check_that_the_audit_gives_its_event():
     with closing(Store()) as store:
-        watches = watching("origin", store, Check(number=6, name="replay")).watches
+        watches = watching(Context("origin", store, Check(number=6, name="replay"))).watches
     seen_by = {type(watch): watch for watch in watches}
     for name, rows in FIELDS.items():
         for basis in rows.values():

@@ -18,8 +18,10 @@ from ledger.events.catalog import EndpointChanged, EndpointDelisted, EndpointLis
 from ledger.events.claims import ClaimAccepted, ClaimAcceptedV2, DisputeMeasured, DisputeOpened
 from ledger.events.core import BlobRedacted
 from ledger.events.corrections import Scope
-from ledger.events.evaluations import Conformance, GroundTruth, PurchaseEvaluated
+from ledger.events.evaluations import Conformance, GroundTruth, Mismatch, Opinion, PurchaseEvaluated
+from ledger.events.other_payments import PaymentAttested, ScoreSold
 from ledger.events.payments import (
+    BuyingPaused,
     PaymentAnswered,
     PaymentAnsweredV2,
     PaymentAuthorized,
@@ -29,6 +31,7 @@ from ledger.events.payments import (
     PaymentRefusedV2,
     PaymentSettled,
     PlanAdopted,
+    WalletEnrolled,
 )
 from ledger.events.probes import EndpointProbed, L0Result, Sample
 from probelog.audit.run import Options, audit_log
@@ -327,6 +330,32 @@ LIES = {
     "83 another ledger's": (lambda o: ClaimAccepted(*o.claim(origin="b.test")), "does not say"),
     "83 a host not signed": (lambda o: ClaimAcceptedV2(*o.claim(), host="a.test"), "no URL on"),
     "83 replayed": (lambda o: [ClaimAccepted(*o.claim())] * 2, "no newer than"),
+    "a stranger that is then enrolled": (
+        lambda o: [
+            o.refusal("payto_changed", live=True, pay_to=STRANGER),
+            o.forged(pay_to=STRANGER),
+            WalletEnrolled(STRANGER, o.offer().network, 1),
+        ],
+        "as one to a seller",
+    ),
+    "bought while paused": (lambda o: [BuyingPaused(), o.signed()], "paused"),
+    "no 402, with a 402": (lambda o: o.failed("no_402", response=None), "402 does not give"),
+    "conforms, with mismatches": (
+        lambda o: evaluated(o, declared=Conformance("conform", mismatches=(Mismatch(*"$ab"),))),
+        "lists mismatches",
+    ),
+    "an opinion off the scale": (
+        lambda o: evaluated(o, opinion=Opinion(9_000_000, "model", "0" * 64)),
+        "top of the scale",
+    ),
+    "attested again in capitals": (
+        lambda o: PaymentAttested("eip155:8453", "0x" + "AB" * 32, STRANGER, STRANGER, "1", 1, 1),
+        "lower case",
+    ),
+    "one sale twice": (
+        lambda o: [ScoreSold(STRANGER, nonce, *"abcde") for nonce in ("0xab", "0xAB")],
+        "already books",
+    ),
     "no such dispute": (lambda o: DisputeMeasured(2), "no dispute"),
 }
 
@@ -360,10 +389,20 @@ async def test_what_a_missing_blob_hides_is_counted_and_named(operator, hiding):
     seqs = await o.tell([cheap, claim])
     if hiding == "redacted":
         await o.tell([BlobRedacted(digest, ".") for digest in hidden])
-    replay = (await o.audit())["replay"]
+    report = await o.audit()
+    replay, seller = report["replay"], next(s for s in report.conduct.sellers if s.host in o.url)
+    assert (seller.unlisted_terms.count, seller.unchecked.count, seller.purchases) == (1, 1, 2)
     counts = [replay.counts[f"{kind}_not_checked"] for kind in ("purchases", "signatures")]
     assert (replay.status, counts) == ("passed", [1, 1])
     assert f"Entry {seqs[0]} books a payment to {o.url}, but its amount 1" in " ".join(replay.notes)
+
+
+async def test_a_payee_that_only_a_probe_vouches_for_shows_in_the_conduct_report(operator):
+    o = operator
+    probe = o.probe(offers=(o.offer(pay_to=STRANGER),), notes=("payto_drift",), response="0" * 64)
+    await o.tell([probe, o.forged(pay_to=STRANGER)])
+    seller = next(one for one in (await o.audit()).conduct.sellers if one.host in o.url)
+    assert seller.unlisted_terms.count == 1
 
 
 async def test_a_clock_that_was_fast_fails_no_later_entry(operator):
