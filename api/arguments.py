@@ -32,6 +32,7 @@ _TOLERANT_PATHS = (
     *("/rankings", "/.well-known/", "/receipts/"),  # TrustBench
     *("/tier", "/score", "/badge/", "/api/services", "/api/recommend", "/api/digests"),  # Assay
     *("/api/v1/scores/batch", "/api/v1/payments/x402"),  # vet402 passes on its caller's objects
+    *("/api/v1/resolve", "/api/v1/resources/"),  # and has options that we lack
     *("/log/", "/api/badge/", "/health", "/api/health", "/metrics"),  # files and monitors
     *("/openapi.", "/llms", "/SKILL.md"),
 )

@@ -1,5 +1,7 @@
 """Quality scores, decisions, listings and verdicts with their signatures."""
 
+from contextlib import suppress
+
 from msgspec import Struct, field, to_builtins
 from msgspec.structs import asdict
 
@@ -8,10 +10,18 @@ from ledger.checkpoints import Checkpoint
 from ledger.events.core import RulesAdopted
 from ledger.storage.keyring import Signature, signature_of
 from ledger.storage.notary import Notary
-from projections.answers.counterparties import Payee, Personal, Trust
+from projections.answers.counterparties import (
+    DataCoverage,
+    Payee,
+    Personal,
+    Trust,
+    data_coverage,
+    with_deliveries,
+)
 from projections.answers.decisions import DecisionAnswer, decision_payload
 from projections.answers.lookup import MAX_LISTINGS, listings_on_path, listings_payload
 from projections.answers.quality import QualityAnswer, quality_payload
+from projections.store.view import NotReady
 
 
 class SignedQuality(QualityAnswer, frozen=True, kw_only=True):
@@ -70,6 +80,7 @@ async def signed_listings(context: Context, url: str) -> SignedListings:
 
 
 class SignedTrust(Trust, frozen=True, kw_only=True):
+    data_coverage: DataCoverage | None  # as of now, and not signed
     signed_payload: str = field(name="signed_payload")
     signature: str
     signature_alg: str = field(name="signature_alg")
@@ -84,11 +95,21 @@ class SignedPayee(Payee, frozen=True, kw_only=True):
 
 
 async def signed_trust(context: Context, found: Personal) -> SignedTrust:
-    return SignedTrust(**asdict(found.trust()), **await signature_on(context, found))
+    coverage = None
+    with suppress(NotReady):  # a listed wallet has its verdict during a rebuild too
+        async with context.projections.view() as view:
+            coverage = await data_coverage(view, found.scored.verdict.wallet)
+    return SignedTrust(
+        **asdict(found.trust()), data_coverage=coverage, **await signature_on(context, found)
+    )
 
 
 async def signed_payee(context: Context, found: Personal) -> SignedPayee:
-    return SignedPayee(**asdict(found.payee()), **await signature_on(context, found))
+    payee = found.payee()
+    with suppress(NotReady):
+        async with context.projections.view() as view:
+            payee = await with_deliveries(view, payee)
+    return SignedPayee(**asdict(payee), **await signature_on(context, found))
 
 
 async def signature_on(context: Context, found: Personal) -> Signature:

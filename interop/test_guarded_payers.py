@@ -71,7 +71,9 @@ def python_async(installed_python):
 def installed_node(tmp_path_factory):
     """Gives the command for a script, in a new project that has the packed client and the SDKs."""
     folder = tmp_path_factory.mktemp("project")
-    subprocess.run(["npm", "pack", "--pack-destination", folder], cwd=TYPESCRIPT, check=True)
+    subprocess.run(
+        ["npm", "pack", "--silent", "--pack-destination", folder], cwd=TYPESCRIPT, check=True
+    )
     pinned = json.loads((TYPESCRIPT / "package.json").read_text())["devDependencies"]
     del pinned["@biomejs/biome"]
     (folder / "package.json").write_text(json.dumps({"type": "module", "dependencies": pinned}))
@@ -223,15 +225,15 @@ async def test_the_typescript_client_verifies_what_is_served(scene, installed_no
       "tier_avoid" in (await keyed.reasons()).decision,
     );"""
     said = await output_of(installed_node("api.js", NODE_API + more), scene, tmp_path)
-    first, *proved, last = said.splitlines()
-    assert first.startswith("ALLOW gold "), said
-    assert ("payment.authorized" in proved, last) == (True, "wallet payee 3 BLOCK null true"), said
+    assert said.startswith("ALLOW gold "), said
+    assert "type: 'payment." in said
+    assert said.endswith("wallet payee 3 BLOCK null true\n"), said
 
 
 async def test_the_typescript_gates_turn_away_a_burner(scene, installed_node, tmp_path):  # noqa: F811
     pasts, more = scene.economy.pasts, ""
     for wallet in (pasts.veteran, pasts.burner):
-        more += f"await visit({json.dumps({'x-payment': header_of(signed_by(wallet))})});"
+        more += f"await visit({json.dumps({'x-payment': header_of(signed_by(wallet)).decode()})});"
     visit = """
     const server = withExpress.get("/", (_, out) => out.end()).listen(0, "127.0.0.1").unref();
     withHono.get("/", (context) => context.text(""));

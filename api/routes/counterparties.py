@@ -1,6 +1,7 @@
 """Scores of wallets, payees and agents, the payments attested for them, and overrides."""
 
 import re
+import time
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -36,6 +37,7 @@ from projections.answers.stamp import Part
 from projections.rules.networks import BASE
 
 MAX_BATCH = 25
+COLD = "This is no verdict, so do not pay on it. Request `warmVia`, then ask again."
 
 Chain = Annotated[
     str | None, QueryParameter(max_length=64, description="A name or chain id. Base by default.")
@@ -47,9 +49,12 @@ ClaimedWallet = Annotated[
 
 class FastVerdict(Part, frozen=True):
     status: Literal["hit", "cache_cold"]
+    handler_micros: int
     recommendation: Recommendation | None = None
     score: int | None = None
     cache_expires_at: str | None = None
+    warm_via: str | UnsetType = UNSET  # these two come with `cache_cold`
+    note: str | UnsetType = UNSET
     # A hit is signed.
     signed_payload: str | UnsetType = field(name="signed_payload", default=UNSET)
     signature: str | UnsetType = UNSET
@@ -148,13 +153,21 @@ async def payee_verdict_fast(
     chain: Chain = None,
 ) -> FastVerdict:
     """The payee's verdict if it needs no chain read. On `cache_cold`, ask for the score."""
+    began = time.perf_counter_ns()
     subject = Subject("payee", lookups.network(chain), wallet_address(address, "address"))
     if (found := await lookups.without_reading(caller, subject)) is None:
         await caller.count(0)
-        return FastVerdict("cache_cold")
+        query = "" if subject.network == BASE else f"?chain={subject.network}"
+        path = f"/api/v1/payees/{subject.id}/score{query}"
+        return FastVerdict("cache_cold", _micros_since(began), warm_via=path, note=COLD)
     payee, signature = found.payee(), await signature_on(context, found)
     return FastVerdict(
-        "hit", payee.recommendation, payee.score, payee.cache_expires_at, **signature
+        "hit",
+        _micros_since(began),
+        payee.recommendation,
+        payee.score,
+        payee.cache_expires_at,
+        **signature,
     )
 
 
@@ -229,6 +242,10 @@ async def attest_payment(
         raise ApiError(422, "attestation_unverifiable", str(error), retryable=retryable) from None
     body = AttestedPayment(True, created, str(seq), payment.payer, payment.tx_hash, payment.pay_to)
     return Response(body, status_code=201 if created else 200)
+
+
+def _micros_since(began_ns: int) -> int:
+    return (time.perf_counter_ns() - began_ns) // 1000
 
 
 def _tx_hash(typed: str) -> str:

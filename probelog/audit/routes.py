@@ -33,6 +33,7 @@ from projections.answers.purchases import PurchaseRow, purchase_rows
 from projections.answers.quality import quality_answer, quality_of
 from projections.answers.rankings import rankings
 from projections.answers.recommendations import recommendations
+from projections.answers.resources import ResourceIndex, resolved, resource_decision, resource_id
 from projections.answers.sellers import seller_answer
 from projections.answers.state import observatory_state
 from projections.answers.tiers import all_tiers, services, tier_among
@@ -128,6 +129,10 @@ def _urls(count: int, name: str = "url") -> Requests:
 
 def _ids(subjects: Subjects) -> list[Params]:
     return [{"id": endpoint_id(one.url)} for one in subjects.endpoints(3)]
+
+
+def _resources(subjects: Subjects) -> list[Params]:
+    return [{"id": resource_id("GET", one.url)} for one in subjects.endpoints(3)]
 
 
 def _hosts(subjects: Subjects) -> list[Params]:
@@ -305,6 +310,15 @@ ROUTES = (
         "/api/v1/sellers/{host}",
         lambda view, ask: seller_answer(view, ask["host"].strip("[]"), cursor=ask.get("cursor")),
         _hosts,
+        since_rules=2,
+    ),
+    Route(
+        "/api/v1/resolve", lambda view, ask: resolved(view, ask["q"]), _urls(1, "q"), since_rules=2
+    ),
+    Route(
+        "/api/v1/resources/{id}/decision",
+        lambda view, ask: resource_decision(view, ResourceIndex(), ask["id"]),
+        _resources,
         since_rules=2,
     ),
     Route("/observatory/e/{id}", _page, _ids, _read_page, page=True),

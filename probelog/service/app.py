@@ -33,6 +33,7 @@ from probelog.wiring import (
 )
 from probers.chain.errors import ChainUnreadable
 from probers.chain.reader import ChainReader
+from projections.answers.resources import ResourceIndex
 
 
 @asynccontextmanager
@@ -56,6 +57,7 @@ async def open_features(deployment: Deployment) -> AsyncIterator[dict[str, objec
     ):
         yield {
             "accounts": await open_accounts(deployment),
+            "resource_index": ResourceIndex(),
             "decision_board": DecisionBoard(ledger, projections, deployment.notary),
             "desk": await open_desk(deployment, desk_scorer.observers),
             "dispatch": await open_dispatch(deployment),

@@ -16,12 +16,15 @@ from ledger.events.verdicts import Depth, Recommendation, VerdictIssued, Verdict
 from ledger.events.wallets import Subject
 from ledger.storage.log import Ledger
 from projections.answers.stamp import Part, card_stamp, payload_of
+from projections.folds.purchases import PURCHASES
 from projections.folds.verdicts import COMPLETE_VERDICTS, subject_key
+from projections.folds.wallet_payments import ATTESTED_PAYERS, MAX_KEPT
 from projections.rules import DISCLAIMER
 from projections.rules.networks import network_name
 from projections.rules.rounding import PPM, ratio
 from projections.rules.terms import ALLOW_FROM
 from projections.store.runner import Projections
+from projections.store.view import View
 
 REUSE_MS = 5 * MINUTE_MS
 NO_AGENT = "0"
@@ -79,6 +82,9 @@ class PaymentsMade(Part, frozen=True):
 
 class Receiving(PaymentsMade, frozen=True):
     distinct_payers: int | None
+    # Our own purchases that delivered, and the wallets that made them. These are never signed.
+    l1_delivery_count: int | UnsetType = UNSET
+    l1_distinct_buyers: int | UnsetType = UNSET
 
 
 class Sybil(Part, frozen=True):
@@ -133,6 +139,30 @@ class Screening(Part, frozen=True):
     screened: bool
     list_date: str | None  # of the oldest list
     lists: list[ListDate]
+
+
+class Attestations(Part, frozen=True):
+    """All the payments that were attested here."""
+
+    payment_rows: int
+    distinct_wallets: int  # that paid
+    recent_payments_30d: int = msgspec.field(name="recentPayments30d")
+    wallet_has_history: bool  # the scored wallet is one of those
+
+
+class OwnerIndexer(Part, frozen=True):
+    """We keep no such index, since we read the registry at each look-up."""
+
+    status: Literal["unavailable"] = "unavailable"
+    blocks_behind: None = None
+    last_block: None = None
+    indexed_agent_rows: None = None
+    stale_risk: None = None
+
+
+class DataCoverage(Part, frozen=True):
+    settlement: Attestations
+    owner_indexer: OwnerIndexer = OwnerIndexer()
 
 
 class Judged(Part, frozen=True):
@@ -293,6 +323,31 @@ class Personal(NamedTuple):
         else:
             verdict = replace(verdict, score=max(verdict.score, ALLOW_FROM), recommendation="ALLOW")
         return self.scored._replace(verdict=verdict)
+
+
+async def data_coverage(view: View, wallet: str | None) -> DataCoverage:
+    [(rows, wallets, recent, own)] = await view.select(
+        "SELECT COUNT(*), COUNT(DISTINCT payer), SUM(recent), SUM(CASE WHEN payer = ? THEN 1 END)"
+        f" FROM {view.table(ATTESTED_PAYERS)}",
+        (wallet or "",),
+    )
+    return DataCoverage(Attestations(rows, wallets, int(recent or 0), bool(own)))
+
+
+async def with_deliveries(view: View, payee: Payee) -> Payee:
+    """Adds how many of our purchases it delivered, and how many wallets made the latest."""
+    rows = await view.select(
+        f"SELECT key FROM {view.table(PURCHASES)}"
+        " WHERE pay_to = ? AND network = ? AND outcome = 'delivered' ORDER BY seq DESC",
+        (payee.payee, payee.network),
+    )
+    latest = await view.get_many(PURCHASES, [key for (key,) in rows[:MAX_KEPT]])
+    receiving = replace(
+        payee.signals.receiving,
+        l1_delivery_count=len(rows),
+        l1_distinct_buyers=len({bought.payer for bought in latest.values()}),
+    )
+    return replace(payee, signals=replace(payee.signals, receiving=receiving))
 
 
 async def verdict_history(

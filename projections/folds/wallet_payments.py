@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
+from ledger.days import SECOND_MS
 from ledger.events.base import Value
 from ledger.events.catalog import ListingEvent
 from ledger.events.claims import ClaimAcceptedV2
 from ledger.events.other_payments import PaymentAttested
 from ledger.events.payments import PaymentAuthorized
-from projections.folds.base import EntryOf, Fold, by_field
+from projections.folds.base import NEVER, Columns, EntryOf, Fold, by_field
 from projections.rules.counterparties.payments import Payment
 from projections.rules.networks import normalise_address
 from projections.rules.terms import WINDOW_MS
@@ -107,4 +108,37 @@ ATTESTATION_SEQS: Fold[int] = Fold(
     apply=lambda first, entry, _: first or entry.seq,
 )
 
-FOLDS = (NONCES_BY_PAYEE, HOSTS_BY_PAYEE, SIGNED_HOSTS, ATTESTED_BY_WALLET, ATTESTATION_SEQS)
+
+class AttestedColumns(Columns, frozen=True):
+    payer: str
+    recent: int  # within the scoring window
+
+
+def _attested_columns(payer_and_time: tuple[str, int], as_of: int) -> AttestedColumns:
+    ages_at = payer_and_time[1] * SECOND_MS + WINDOW_MS
+    recent = ages_at > as_of
+    return AttestedColumns(
+        until=ages_at if recent else NEVER, payer=payer_and_time[0], recent=int(recent)
+    )
+
+
+ATTESTED_PAYERS: Fold[tuple[str, int]] = Fold(
+    name="attested_payers",
+    version=1,
+    state=tuple[str, int],
+    events=(PaymentAttested,),
+    keys=_attestation,
+    apply=lambda _, entry, __: (entry.event.payer, entry.event.block_time),
+    columns=AttestedColumns,
+    derive=_attested_columns,
+    indexes=("payer, recent",),
+)
+
+FOLDS = (
+    NONCES_BY_PAYEE,
+    HOSTS_BY_PAYEE,
+    SIGNED_HOSTS,
+    ATTESTED_BY_WALLET,
+    ATTESTATION_SEQS,
+    ATTESTED_PAYERS,
+)

@@ -8,6 +8,7 @@ import httpx
 from eth_account import Account
 
 from ledger.events.catalog import EndpointListed
+from projections.answers.resources import resource_id
 from projections.rules.urls import endpoint_id
 from sandbox.chain import usdc
 from sandbox.market.cast import TRUETICK
@@ -83,6 +84,8 @@ async def examples_for(deployment, stage, client):
         "/api/badge/agent": {"file": f"{agent}.svg"},
         "/badge/": {"url": f"{url}.svg"},
         f"{V1}/sellers/": {"host": urlsplit(url).hostname},
+        f"{V1}/resolve": {"q": url},
+        f"{V1}/resources/": {"id": resource_id("GET", url)},
         f"{V1}/samples/": sample,
         f"{V1}/submissions/": {"id": submitted["id"]},
         f"{V1}/consistency": {"from": 1, "to": 2},

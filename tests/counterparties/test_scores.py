@@ -104,8 +104,11 @@ async def test_two_processes_share_a_result_and_append_it_once(service, economy,
     fast = await service.get(f"payees/{subject.id}/verdict-fast")
     assert (fast["status"], fast["recommendation"], fast["score"]) == ("hit", "WARN", 44)
     cold = await service.get(f"payees/{pasts.burner.address}/verdict-fast")
+    assert min(fast["handlerMicros"], cold.pop("handlerMicros")) > 0
+    assert "no verdict" in cold.pop("note")
     assert cold == dict.fromkeys(("recommendation", "score", "cacheExpiresAt")) | {
-        "status": "cache_cold"
+        "status": "cache_cold",
+        "warmVia": f"/api/v1/payees/{pasts.burner.address.lower()}/score",
     }
 
 
