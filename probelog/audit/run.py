@@ -140,14 +140,14 @@ class Auditor:
                     check.note(f"An earlier run found this. {self.memory.folder} keeps it.")
                 check.requested, check.status = True, "failed"
                 check.reason, check.seq, check.file = old.reason, old.seq, old.file
-            elif check.status == "failed" and not self._blames_a_copy(check):
+            elif check.status == "failed" and not self._may_be_mishap(check):
                 findings[check.name] = check
         self.memory.keep_findings(findings)
 
-    def _blames_a_copy(self, check: Check) -> bool:
-        """Anyone's disk may have damaged a file. One that does not follow was signed as it is."""
+    def _may_be_mishap(self, check: Check) -> bool:
+        """A route may break and a disk damage a file. What does not follow was stated as it is."""
         if not (file := check.file) or "does not follow" in str(check.reason):
-            return False
+            return "its HTTP status is 500" in str(check.reason)
         return file.startswith((BLOBS, "digests")) or file in map(str, self.options.scorecards)
 
 

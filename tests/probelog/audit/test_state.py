@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import httpx
 import pytest
 from msgspec.structs import replace
 
@@ -92,6 +93,20 @@ async def test_a_false_answer_is_remembered_once_the_service_answers_truly(deplo
         await grow(deployment)
         found = await audit_log(url, options)
     assert (found.ok, found["replay"].counts["answers"] > 0) == (True, True), found.text
+
+
+async def test_a_route_that_was_broken_fails_only_that_run(deployment, tmp_path, monkeypatch):
+    class Broken(httpx.AsyncHTTPTransport):
+        async def handle_async_request(self, request):
+            if request.url.path == "/api/services":
+                return httpx.Response(500)
+            return await super().handle_async_request(request)
+
+    monkeypatch.setattr("probelog.audit.sources.RETRY_AFTER_S", ())
+    async with served(deployment) as url:
+        for transport, code in ((Broken(), 1), (None, 0)):
+            found = await audit_log(url, Options(state=tmp_path / "state", transport=transport))
+            assert found.exit_code == code, found.text
 
 
 async def test_a_check_that_is_switched_on_later_covers_the_old_entries(tmp_path):
