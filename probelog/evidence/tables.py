@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import Struct
 
-from api.pages.formats import is_usdc
 from ledger.days import DAY_MS, SECOND_MS
 from ledger.entries import Entry, decode_entry
 from ledger.events.admissions import PaymentAdmitted
@@ -25,13 +24,13 @@ from probelog.audit.checkpoints import founding
 from probelog.audit.replaying import temporary_replay
 from probelog.evidence.reading import Log, Progress
 from projections.answers.blocklist import entries_listing
-from projections.answers.digests import USDC_DECIMALS, as_usdc
+from projections.answers.digests import as_usdc
 from projections.answers.endpoints import name_of
 from projections.folds.base import Projection
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.purchases import PURCHASES, Bought
 from projections.rules.liveness import ALIVE_STATUSES, percentile_ms
-from projections.rules.networks import is_test_network
+from projections.rules.networks import USDC_DECIMALS, is_test_network, is_usdc
 from projections.rules.rounding import points
 from projections.rules.terms import Quote
 from projections.rules.urls import endpoint_id, host_of
@@ -204,8 +203,9 @@ def _offered(offers: Sequence[Offer]) -> Row:
     """The first offer in real USDC, or else the first."""
     if not offers:
         return {}
-    offer = next(filter(is_usdc, offers), offers[0])
-    price = _usdc(offer.amount) if is_usdc(offer) else None
+    real = (o for o in offers if is_usdc(o.network, o.asset) and not is_test_network(o.network))
+    priced = next(real, None)
+    offer, price = priced or offers[0], _usdc(priced.amount) if priced else None
     return {"payee": offer.pay_to, "network": offer.network, "price_usdc": price}
 
 

@@ -16,12 +16,12 @@ from projections.folds.adoptions import ADOPTIONS
 from projections.folds.base import seq_key
 from projections.folds.digests import DIGESTS, SealedDay, Status
 from projections.folds.news import NEWS, News
+from projections.rules.networks import USDC_DECIMALS
 from projections.rules.urls import endpoint_id
 from projections.store.view import View
 
 SCORECARD_KIND = "digest"
 LATEST_PATH = "digests/latest.json"
-USDC_DECIMALS = 6
 
 
 class DigestAnswer(Struct, frozen=True, kw_only=True):

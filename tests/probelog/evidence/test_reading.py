@@ -28,7 +28,16 @@ from probelog.jobs.copies import export_to
 from probelog.operator.rotation import retire_key, rotate_key
 from projections.rules.urls import endpoint_id
 from tests.deployments import OFFER, ORIGIN, probed
-from tests.probelog.evidence.story import CHEAT, DEAR, HONEST, HOSTILE_NAME, PLAY, UNBOUGHT, WRONGED
+from tests.probelog.evidence.story import (
+    CHEAT,
+    DEAR,
+    HONEST,
+    HOSTILE_NAME,
+    ON_TESTNET,
+    PLAY,
+    UNBOUGHT,
+    WRONGED,
+)
 
 PAGE = (Path(__file__).parents[3] / "docs/auditors/evidence.md").read_text("utf-8")
 
@@ -99,7 +108,9 @@ async def test_a_past_day_is_shown_as_published_and_as_corrected(lived, capsys):
 
 async def test_the_manuals_questions_get_their_answers(lived, deployment, tmp_path, monkeypatch):
     greedy = L0Result("pass", offers=(replace(OFFER, amount="9" * 70),))
+    play_money = replace(ON_TESTNET, asset="0x036cbd53842c5426634e7929541ec2318f3dcf7e")
     await deployment.ledger.append(
+        replace(probed(PLAY, deployment.ledger.clock()), l0=L0Result("pass", offers=(play_money,))),
         PaymentAdmitted("0xcd", "0x01", "0xab", "5"),
         replace(probed(PLAY, deployment.ledger.clock()), l0=greedy),
     )
@@ -123,7 +134,7 @@ async def test_the_manuals_questions_get_their_answers(lived, deployment, tmp_pa
     assert ask("SELECT name FROM 'endpoints.parquet' WHERE host = 'cheat.test'") == [
         (HOSTILE_NAME,)
     ]
-    assert ask("SELECT count(*), count(price_usdc) FROM 'probes.parquet'") == [(27, 18)]
+    assert ask("SELECT count(*), count(price_usdc) FROM 'probes.parquet'") == [(28, 18)]
 
 
 async def test_tables_say_how_to_get_pyarrow(lived, tmp_path, monkeypatch):
