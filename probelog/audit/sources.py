@@ -98,7 +98,8 @@ class Site(Source):
         try:
             reply = await self._get(f"{self._log_url}/{path}", max(max_bytes, MAX_NOTE_BYTES))
         except Unavailable as error:
-            raise Unavailable(f"{path} could not be fetched. {error}") from None
+            reason = f"It answered at first, and then stopped: {path} could not be fetched. {error}"
+            raise Unavailable(reason) from None
         if reply.status in (httpx.codes.NOT_FOUND, httpx.codes.GONE):
             return None
         if not is_content(reply):

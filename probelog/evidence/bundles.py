@@ -96,7 +96,7 @@ class Bundle(Part, frozen=True):
 async def make_bundle(log: Log, typed: str, progress: Progress | None = None) -> Bundle:
     head, entries = log.head, []
     async with final_view(log, typed, progress) as view:
-        endpoint = await endpoint_named(view, typed)
+        endpoint = await endpoint_named(view, typed, " so far")
         bears, timestamp = await _selection(view, endpoint), await _timestamp(view, log)
         payloads = await _statements(view, endpoint, head)
         async for page in log.pages(0):

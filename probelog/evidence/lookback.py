@@ -56,9 +56,10 @@ async def endpoint_named(view: View, typed: str, when: str = "") -> Endpoint:
     key = _as_id(typed)
     if endpoint := await (view.get(ENDPOINTS, key) if key else find_endpoint(view, typed)):
         return endpoint
+    advice = "" if when else ", or read the catalogs with `probelog catalog sync`"
     raise ProbelogError(
         f"The ledger knows no endpoint at {clean(typed, 200)}{when}, or several that it may "
-        "mean. Check the URL, or read the catalogs with `probelog catalog sync`."
+        f"mean. Check the URL{advice}."
     )
 
 
