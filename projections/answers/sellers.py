@@ -18,7 +18,7 @@ from projections.answers.stamp import Part, Stamped, stamp
 from projections.folds.base import NEVER
 from projections.folds.endpoints import ENDPOINTS, SEVERITIES
 from projections.folds.purchases import PURCHASES
-from projections.folds.wallet_payments import HOSTS_BY_PAYEE, SIGNED_HOSTS, key_on
+from projections.folds.wallet_payments import SIGNED_HOSTS
 from projections.rules import sellers
 from projections.rules.sellers import Tally, Use
 from projections.rules.terms import Finding, Tier
@@ -95,7 +95,7 @@ async def seller_record(view: View, asked: Asked) -> Record:
     record = [(key, t) for key, t in bought if t.pay_to in asked.payees or not asked.payees]
     findings, against = list(sellers.of_seller([tally for _, tally in record])), list[int]()
     for payee in asked.payees - {tally.pay_to for _, tally in record if tally.delivered}:
-        seqs, ages_at = await _kept_by(view, payee, asked)
+        seqs, ages_at = await _kept_by(view, payee, asked.network)
         against, until = against + seqs, min(until, ages_at)
     findings += [Finding("payee_keeps_money", sorted(against))] if against else []
     return Record(SellerSales(*_sales(record), asked.host), findings, until)
@@ -153,7 +153,7 @@ async def _payees(view: View, host: str, bought: Sequence[tuple[str, Tally]]) ->
         record = [tally for _, tally in records[payee]]
         reasons = [finding.reason for finding in sellers.of_seller(record)]
         if not any(tally.delivered for tally in record):
-            seqs, _ = await _kept_by(view, payee, Asked(host, frozenset(), None))
+            seqs, _ = await _kept_by(view, payee, None)
             reasons += ["payee_keeps_money"] if seqs else []
         payees.append(SellerPayee(*_sales(records[payee]), payee, bool(listed[payee]), reasons))
     return payees
@@ -173,7 +173,7 @@ async def _bought(
     return bearing, min((until for *_, until in rows), default=NEVER)
 
 
-async def _kept_by(view: View, payee: str, asked: Asked) -> tuple[list[int], int]:
+async def _kept_by(view: View, payee: str, network: str | None) -> tuple[list[int], int]:
     """The evidence for `payee_keeps_money`, if it holds, and when ageing may next change that."""
     rows = await view.select(
         "SELECT host, network, outcome, COUNT(*), MAX(seq), MIN(until)"
@@ -181,25 +181,20 @@ async def _kept_by(view: View, payee: str, asked: Asked) -> tuple[list[int], int
         " AND outcome IN ('delivered', 'paid_undelivered') GROUP BY host, network, outcome",
         (payee,),
     )
-    rows = [row for row in rows if sellers.bears_on(row[1], asked.network)]
+    rows = [row for row in rows if sellers.bears_on(row[1], network)]
     until = min((row[-1] for row in rows), default=NEVER)
     if all(outcome == "delivered" for _, _, outcome, *_ in rows):
         return [], until
-    namers = await view.get_many(HOSTS_BY_PAYEE, {key_on(row[1], payee) for row in rows})
     signed = await view.get(SIGNED_HOSTS, payee) or ()
-
-    def named_at(host: str) -> int:
-        return min((hosts[host].since for hosts in namers.values() if host in hosts), default=NEVER)
-
     counts, newest = Counter[tuple[str, str]](), dict[str, int]()
     for host, _, outcome, count, seq, _ in rows:
         counts[host, outcome] += count
         newest[host] = max(seq, newest.get(host, 0))
     uses = [
-        Use(counts[h, "delivered"], counts[h, "paid_undelivered"], seq, named_at(h), h in signed)
+        Use(counts[h, "delivered"], counts[h, "paid_undelivered"], seq, h in signed)
         for h, seq in newest.items()
     ]
-    return [use.seq for use in sellers.held_against(uses, named_at(asked.host))], until
+    return [use.seq for use in sellers.held_against(uses)], until
 
 
 def _sales(record: Collection[tuple[str, Tally]]) -> tuple[int, int, int, int]:

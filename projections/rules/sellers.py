@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from ledger.days import MINUTE_MS
 from projections.rules.decision import MAX_EVIDENCE_PER_REASON, MIN_DELIVERED_PERCENT
 from projections.rules.facts import Purchase, within
 from projections.rules.l1 import doubtful
@@ -16,7 +15,6 @@ from projections.rules.networks import is_test_network
 from projections.rules.terms import WINDOW_MS, Finding, Standing
 
 MIN_RECORD = 3  # payments, delivered or kept, before a record gives a reason
-NAMED_EARLIER_MS = 10 * MINUTE_MS  # less may be only the order of one catalog's pages
 
 
 class Tally(NamedTuple):
@@ -36,7 +34,6 @@ class Use(NamedTuple):
     delivered: int
     kept: int
     seq: int  # of the newest
-    named_at: int  # when the host first named the wallet
     signed: bool  # the wallet signed for the host
 
 
@@ -69,19 +66,13 @@ def of_seller(record: Collection[Tally]) -> Iterator[Finding]:
         yield Finding("seller_keeps_money", sorted(seq for tally in record for seq in tally.seqs))
 
 
-def held_against(uses: Collection[Use], named_here_at: int) -> list[Use]:
-    """The hosts' uses of a wallet that give `payee_keeps_money` on one host, if any do.
+def held_against(uses: Collection[Use]) -> list[Use]:
+    """The hosts' uses of a wallet that give `payee_keeps_money`, if any do.
 
-    A host is tied to a wallet that signed for it. It is also taken as tied while the wallet has
-    delivered nowhere, unless the host in question had named the wallet before it did.
+    A wallet that has delivered somewhere answers only for the hosts that it signed for.
     """
     delivers = any(use.delivered for use in uses)
-    tied = [
-        use
-        for use in uses
-        if not use.delivered
-        and (use.signed or not (delivers or named_here_at + NAMED_EARLIER_MS < use.named_at))
-    ]
+    tied = [use for use in uses if not use.delivered and (use.signed or not delivers)]
     return tied if sum(use.kept for use in tied) >= MIN_RECORD else []
 
 

@@ -55,9 +55,10 @@ async def test_deliveries_speak_only_for_their_host_and_payee(market, deployment
 
 
 async def test_a_cheats_new_path_or_host_is_no_clean_unknown_for_a_month(market, clock):
+    await market.sell(moved := "https://moved.test/a", CHEAT)  # listed ahead, and kept in reserve
+    clock.advance(HOUR_MS)
     for path in "abc":
         await market.sell(f"https://cheat.test/{path}", CHEAT, 500)
-    await market.sell(moved := "https://moved.test/a", CHEAT)
     assert await market.reasons("https://cheat.test/new", CHEAT) == [*UNKNOWN, *KEEPS]
     assert await market.reasons("https://other.test/", "0x" + "CD" * 20) == [*UNKNOWN, KEEPS[1]]
     clock.advance(30 * DAY_MS - 1)
@@ -68,13 +69,9 @@ async def test_a_cheats_new_path_or_host_is_no_clean_unknown_for_a_month(market,
 
 async def test_naming_a_strangers_wallet_does_not_blacken_it(market, deployment, clock):
     await market.sell("https://good.test/a", HONEST, 200)
-    await market.sell("https://unbought.test/a", FRESH)
-    clock.advance(HOUR_MS)
     await market.sell("https://cheat.test/a", HONEST, 500, 500, 500)
-    await market.sell("https://cheat.test/b", FRESH, 500, 500, 500)
     assert await market.reasons("https://cheat.test/new", HONEST) == [*UNKNOWN, KEEPS[0]]
     assert await market.reasons("https://second.test/", HONEST) == UNKNOWN
-    assert await market.reasons("https://unbought.test/new", FRESH) == UNKNOWN
     await deployment.ledger.append(ClaimAcceptedV2(HONEST, clock(), "0" * 64, host="cheat.test"))
     assert await market.reasons("https://second.test/", HONEST) == [*UNKNOWN, KEEPS[1]]
 
