@@ -13,5 +13,5 @@ class KeylessSettings(Section, frozen=True):
     claims_per_hour: _Bound = 60
     signed_disputes_per_hour: _Bound = 20
     samples_per_hour: _Bound = 20
-    submissions_per_day: _Bound = 200
+    submissions_per_day: _Bound | None = None  # its default depends on the ledger's age
     waiting_disputes: _Bound = 1000

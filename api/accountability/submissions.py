@@ -11,15 +11,18 @@ from api.accountability.fields import one_line
 from api.errors import ApiError, not_found
 from api.parameters import endpoint_url
 from ledger.days import DAY_MS, MINUTE_MS, SECOND_MS, to_iso
+from ledger.events.core import RulesAdopted
 from ledger.text import clean
+from probers.buying.shares import domains_by, installed_suffix_list
 from probers.outbound.client import Outbound
 from projections.answers.stamp import Part
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.exclusions import EXCLUSIONS
 from projections.rules.urls import MAX_URL_CHARS, endpoint_id, host_of, split_url
 
+PER_DAY = 200
 PER_ADDRESS_PER_DAY = 30
-PER_HOST_PER_DAY = 20
+PER_HOST_PER_DAY = 20  # for all hosts of a registrable domain, since subdomains are free
 REPEAT_MS = 10 * MINUTE_MS  # within this, a URL that was listed is not read again
 KEPT_MS = 30 * DAY_MS
 
@@ -41,8 +44,10 @@ class Submission(Part, frozen=True):
 
 async def submit(desk: Desk, outbound: Outbound, client: str, typed: str) -> Submission:
     """`client` is `scope[CLIENT]`. A repeat gives the same submission, and counts for nothing."""
+    if not (per_day := await _per_day(desk)):
+        raise ApiError(403, "submissions_closed", "This observatory takes no submissions.")
     url, now = await _public_url(desk, outbound, typed), desk.ledger.clock()
-    today, host = now - now % DAY_MS, host_of(url)
+    today, host = now - now % DAY_MS, domains_by(installed_suffix_list())(host_of(url))
     address = desk.keyed_hash(f"{today} {client}")
     async with desk.private.write() as tx:
         await tx.execute("DELETE FROM submissions WHERE at < ?", (now - KEPT_MS,))
@@ -55,9 +60,9 @@ async def submit(desk: Desk, outbound: Outbound, client: str, typed: str) -> Sub
         if not same:
             rows = await tx.fetch("SELECT client, host FROM submissions WHERE at >= ?", (today,))
             for whose, used, limit in (
-                ("The service's", len(rows), desk.limits.submissions_per_day),
+                ("The service's", len(rows), per_day),
                 ("This address's", sum(row[0] == address for row in rows), PER_ADDRESS_PER_DAY),
-                ("This host's", sum(row[1] == host for row in rows), PER_HOST_PER_DAY),
+                ("This domain's", sum(row[1] == host for row in rows), PER_HOST_PER_DAY),
             ):
                 if used >= limit:
                     reason = f"{whose} {limit:,} submissions a day are used up."
@@ -103,6 +108,17 @@ async def conclude(desk: Desk, url: str, listed: Sequence[str], problems: Sequen
             " WHERE url = ? AND status = 'waiting'",
             ("listed" if listed else "refused", *found, url),
         )
+
+
+async def _per_day(desk: Desk) -> int:
+    """Unless it is set, a ledger that began before submissions takes none.
+
+    Its operator chose which catalogs to pay, and an upgrade must not let strangers add to them.
+    """
+    if desk.limits.submissions_per_day is not None:
+        return desk.limits.submissions_per_day
+    first_rules = await desk.ledger.entry(1)
+    return 0 if first_rules and first_rules.event == RulesAdopted(1) else PER_DAY
 
 
 async def _public_url(desk: Desk, outbound: Outbound, typed: str) -> str:

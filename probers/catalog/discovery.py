@@ -13,6 +13,7 @@ from probers.checking.documents import dig, path_steps
 DOCUMENT_PATHS = ("/openapi.json", "/.well-known/openapi.json", "/.well-known/x402")
 MAX_SCHEMA_CHARS = 32_000
 MAX_SCHEMA_DEPTH = 12
+MAX_SERVERS = 10
 _PLACES = {"query": "queryParams", "path": "pathParams", "header": "headers"}
 
 Draft = dict[str, Any]
@@ -24,12 +25,12 @@ def drafts_in(document: Any, url: str) -> Iterator[Draft]:
         for path, item in paths.items():
             for method in ("get", "post"):
                 if _is_paid(operation := dig(item, method)):
-                    server = next(filter(None, map(_server, (operation, item, document))), "/")
+                    server = _server(url, operation, item, document)
                     resource = _joined(url, server.rstrip("/") + "/" + path.lstrip("/"))
                     yield _of_operation(document, item, operation, method.upper(), resource)
-    elif isinstance(resources := dig(document, "resources"), list):
+    elif isinstance(resources := _either(document, "resources", "endpoints", "items"), list):
         for resource in resources:  # a URL or a path, perhaps after its method
-            named = dig(resource, "url") or dig(resource, "resource") or resource
+            named = _either(resource, "url", "resource", "path")
             if isinstance(named, str):
                 before, _, address = named.strip().rpartition(" ")
                 yield {
@@ -50,8 +51,17 @@ def _is_paid(operation: Any) -> bool:
     return isinstance(operation, dict) and stated != (None, None)
 
 
-def _server(part: Any) -> str | None:
-    return url if isinstance(url := dig(part, "servers", "0", "url"), str) else None
+def _either(part: Any, *keys: str) -> Any:
+    """Its value under the first of these keys that has one, or else itself."""
+    return next(filter(None, (dig(part, key) for key in keys)), part)
+
+
+def _server(url: str, *parts: Any) -> str:
+    """Of the first part that names servers: one on the document's own origin, if there is one."""
+    servers = next(filter(None, (dig(part, "servers") for part in parts)), None)
+    named = (dig(servers, str(place), "url") for place in range(MAX_SERVERS))
+    found, own = [_joined(url, one) for one in named if isinstance(one, str)], _joined(url, "/")
+    return min(found, key=lambda server: not f"{server}/".startswith(own), default="/")
 
 
 def _of_operation(document: Any, item: Any, operation: Any, method: str, resource: str) -> Draft:

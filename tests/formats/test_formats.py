@@ -163,3 +163,16 @@ async def test_one_archive_holds_every_released_type_of_event(tmp_path):
     async with open_deployment(tmp_path / "data", clock=lambda: stored["at"]) as opened:
         types = {type(entry.event) async for entry in opened.ledger.entries()}
     assert len(types) == RELEASED_TYPES
+
+
+async def test_an_upgrade_raises_no_cap_and_takes_submissions_only_once_told_to(tmp_path):
+    stored, folder = unpacked("format-1", tmp_path), tmp_path / "data"
+    for settings, status in (("", 403), ("[keyless]\nsubmissions_per_day = 1", 202)):
+        (folder / "probelog.toml").write_text(settings)
+        async with (
+            open_deployment(folder, clock=lambda: stored["at"], appending=True) as own,
+            api_client(own) as client,
+        ):
+            sent = await client.post("/api/v1/submissions", json={"url": "https://new.test/a"})
+        buying = own.settings.buying
+        assert (sent.status_code, buying.max_price, buying.daily_budget) == (status, 50_000, 5e6)

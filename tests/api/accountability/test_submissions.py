@@ -139,3 +139,26 @@ def test_references_cannot_inflate_a_document():
     long["schema"] = {"enum": [{"$ref": "#/long/example"}] * 200}
     [draft] = drafts_in({"paths": {"/a": {"get": operation}}, "long": long}, SHOP)
     assert len(str(draft)) < 100_000
+
+
+async def test_subdomains_share_their_domains_limit(site, monkeypatch):
+    monkeypatch.setattr(submissions, "PER_HOST_PER_DAY", 1)
+    hosts = ("a.farm.com.test", "b.farm.com.test", "a.vercel.app.test", "b.vercel.app.test")
+    sent = [await site.client.post(ROUTE, json={"url": host}) for host in hosts]
+    assert [answer.status_code for answer in sent] == [202, 429, 202, 202]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        [A],
+        {"endpoints": [{"path": "/a", "method": "GET"}]},
+        {"x402Version": 2, "items": [{"resource": A}]},
+        {
+            "servers": [{"url": "http://localhost:3000"}, {"url": SHOP}],
+            "paths": {"/a": {"get": {"responses": {"402": {}}}}},
+        },
+    ],
+)
+def test_documents_are_read_as_sellers_write_them(document):
+    assert [draft["resource"] for draft in drafts_in(document, f"{SHOP}/.well-known/x402")] == [A]
