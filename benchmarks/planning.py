@@ -3,16 +3,24 @@
 python -m benchmarks.planning [CATALOG.json]
 """
 
+import asyncio
 import json
 import sys
 import time
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from msgspec.structs import replace
+
+from probelog.jobs.buy import _begin
+from probelog.wiring import open_outbound
+from probers.buying.agenda import follow_plan
 from probers.buying.forecast import simulate
-from probers.buying.plan import plan
+from probers.buying.inputs import _side_effect
 from probers.buying.seats import seats_for
-from tests.plans import FARMS, MIDNIGHT, SETTINGS, candidate, from_catalog
+from tests.deployments import OFFER, listed, new_deployment, probed
+from tests.plans import FARMS, MIDNIGHT, SETTINGS, from_catalog
 
 BUDGET = int(SETTINGS.daily_budget)
 
@@ -34,20 +42,38 @@ def months(catalog: Path) -> None:
         print(f"{name:<14} {counts} Fewest rated from day 30: {fewest}. Farmed: {farmed:.1%}")
 
 
-def speed() -> None:
-    """One host has a fifth of the endpoints, and the others 20 each."""
-    for size in (20_000, 40_000, 80_000, 160_000):
-        candidates = [
-            candidate(f"h{n // 20 if n % 5 else 0}.com", 1000 * (1 + n * n % 97), f"/{n}")
-            for n in range(size)
-        ]
+async def speed() -> None:
+    """From the ledger to the day's errands. One host has a fifth of them, the others 16 each."""
+    with TemporaryDirectory() as folder:
+        async with new_deployment(Path(folder)) as deployment:
+            for size in range(1000, 160_001, 1000):
+                now = deployment.ledger.clock()
+                events = [event for n in range(size - 1000, size) for event in _endpoint(n, now)]
+                await deployment.ledger.append(*events)
+                if size in (40_000, 80_000, 160_000):
+                    _side_effect.cache_clear()
+                    first, again = [await _planning_s(deployment) for _ in range(2)]
+                    print(f"{size:,} endpoints: {first:.1f} CPU s, and {again:.1f} the next time")
+
+
+def _endpoint(n: int, now: int):
+    host = n // 20 if n % 5 else 0
+    url = f"https://h{host}.test/price/{n}"
+    offers = (replace(OFFER, amount=str(500 * (1 + n * n % 97)), pay_to=f"0x{host + 1:040}"),)
+    probe = probed(url, now, ())
+    probe = replace(probe, l0=replace(probe.l0, offers=offers))
+    return listed(url, now, offers=offers, description=f"Spot price data for token {n}"), probe
+
+
+async def _planning_s(deployment) -> float:
+    async with open_outbound(deployment) as outbound:
         began = time.process_time()
-        plan(seats_for(candidates, SETTINGS), [], SETTINGS, BUDGET, MIDNIGHT)
-        took = time.process_time() - began
-        print(f"{size:,} endpoints: {took:.2f} CPU s, {took / size * 1e6:.1f} µs each")
+        run = await _begin(deployment, outbound, (), None, passing_only=True)
+        await follow_plan(run.agenda, run.outlook, lambda slot: slot.purchases > 0)
+        return time.process_time() - began
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         months(Path(sys.argv[1]))
-    speed()
+    asyncio.run(speed())

@@ -9,7 +9,7 @@ from ledger.events.payments import Lane
 from probers.buying.prospects import Prospect
 from probers.buying.refusals import MONEY_REASONS
 from probers.buying.seats import Candidate
-from probers.buying.shares import DomainOf, is_lost
+from probers.buying.shares import DomainOf, is_lost, is_submitted
 from projections.folds.base import NEVER
 from projections.rules.facts import Purchase, within
 from projections.rules.networks import is_test_network
@@ -47,6 +47,7 @@ def as_candidate(
         price=max(int(offer.amount), quoted, *(int(p.amount) for p in recent)),
         calls_30d=max((int(count) for count in calls if count.isdecimal()), default=0),
         templated=prospect.template is not None,
+        submitted=is_submitted(endpoint),
         paid_since=attempts.paid_since if known_payee else NEVER,
         bought=tuple(p.recorded_at for p in purchases),
         counted=tuple(p.recorded_at for p in recent if _takes_a_turn(p)),

@@ -117,7 +117,8 @@ def simulate(
                 slot.purchases = min(slot.purchases, balance // one.price)
                 balance -= slot.purchases * one.price
             times = [max(now, slot.opens + n * SHORT_WINDOW_MS) for n in range(slot.purchases)]
-            made += [Draw(at, one.host, one.domain, one.pay_to, one.price) for at in times]
+            terms = one.host, one.domain, one.pay_to, one.price
+            made += [Draw(at, *terms, submitted=one.submitted) for at in times]
             slot.seat.candidate = _delivered(slot, times) if times else one
         now, left = (now // DAY_MS + 1) * DAY_MS, int(settings.daily_budget)
         start = now - WINDOW_MS

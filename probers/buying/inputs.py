@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ MAX_NAMES_CHARS = 120
 JSON, EVENT_STREAM = "application/json", "text/event-stream"
 _MEDIA_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9.+*-]{1,100}")
 _ASKS_FOR_EVENTS = re.compile(rb'"jsonrpc"\s*:|"stream"\s*:\s*true')
+_side_effect = lru_cache(2**18)(side_effect)  # each run of the buyer screens the whole catalog
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def accept_for(request: Request, media_type: str) -> str:
 
 def check_harmless(method: str, url: str, listing: Listing, template: Template | None) -> None:
     opted_in = template is not None and template.spec.side_effects
-    if not opted_in and (sign := side_effect(method, split_url(url)[1], listing.description)):
+    if not opted_in and (sign := _side_effect(method, split_url(url)[1], listing.description)):
         raise Refused("side_effects", f"Buying would act: {sign}. A template can opt in.")
 
 

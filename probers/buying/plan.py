@@ -87,7 +87,7 @@ def plan(
     accounts = Accounts([seat.candidate for seat in seats], share_of(budget))
     visits: dict[str, int] = {}  # the last to each host
     for draw in (draw for draw in draws if draw.at > now - WINDOW_MS):
-        accounts.charge(draw.domain, draw.pay_to, max(draw.amount, MIN_COST))
+        accounts.charge(draw, max(draw.amount, MIN_COST))
         if draw.lost:
             accounts.penalise(draw.domain, (LOSS_WEIGHT - 1) * draw.amount)
         visits[draw.host] = max(draw.at, visits.get(draw.host, 0))
@@ -103,7 +103,7 @@ def plan(
             if slot.over_share:
                 unmet.append(want)
             elif funded := min(purchases, room // one.cost, left // one.price):
-                accounts.charge(one.domain, one.pay_to, funded * one.cost)
+                accounts.charge(one, funded * one.cost)
                 left -= funded * one.price
                 slot.purchases += funded
                 if turn in (Turn.FIRST_HASTE, Turn.SPARE_HASTE):
@@ -208,8 +208,9 @@ def explain(slot: Slot, now: int) -> str:
     if one.losses:
         said += f" It is slowed by payments kept or doubtful since it delivered: {one.losses}."
     if is_waiting(slot, now):
+        whose = "Its domain or payee" + ", or all that is submitted," * one.submitted
         said += (
-            " Its domain or payee has used its share of the month's budget."
+            f" {whose} has used its share of the month's budget."
             if slot.over_share
             else " The budget is spent, or kept for endpoints with a prior claim."
         )

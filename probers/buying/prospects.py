@@ -44,9 +44,8 @@ class Prospect:
 
     @property
     def rejected_guess(self) -> Guess | None:
-        if self.template or self.attempts.accepted_at(self.input_digest):
-            return None
-        return self.attempts.rejection(self.listing.fingerprint)
+        guess = None if self.template else self.attempts.rejection(self.listing.fingerprint)
+        return guess if guess and not self.attempts.accepted_at(self.input_digest) else None
 
 
 async def read_prospects(ledger: Ledger, view: View, keys: list[str]) -> AsyncIterator[Prospect]:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ledger.days import DAY_MS
 from ledger.events.payments import PlanAdopted
-from probers.buying.shares import share_of
+from probers.buying.shares import Draw, share_of
 from projections.folds.base import NEVER
 from projections.rules.terms import MIN_PURCHASES
 from projections.rules.windows import CYCLE_DAYS, SHORT_WINDOW_MS
@@ -43,6 +43,7 @@ class Candidate(Struct, frozen=True, gc=False):
     price: int  # the dearest that it has lately asked
     calls_30d: int = 0
     templated: bool = False
+    submitted: bool = False  # no catalog of the operator's has listed it
     paid_since: int = NEVER  # the first purchase under this payee
     bought: tuple[int, ...] = ()  # the times of its latest purchases, oldest first
     counted: tuple[int, ...] = ()  # of those that count, may yet, or are doubtful
@@ -64,7 +65,7 @@ class Candidate(Struct, frozen=True, gc=False):
         return max(self.price, MIN_COST)
 
 
-Account = tuple[Literal["domain", "payee", "guests"], str]
+Account = tuple[Literal["domain", "payee", "guests", "submitted"], str]
 
 
 class Accounts:
@@ -72,6 +73,7 @@ class Accounts:
 
     Anyone can name a stranger's wallet. So the domain that we first paid a payee through is its
     home, and all other domains that name it are its guests, with half a share between them.
+    Anyone can also submit any number of free domains, so all that is submitted has one share.
     """
 
     def __init__(self, candidates: Iterable[Candidate], share: int) -> None:
@@ -81,10 +83,11 @@ class Accounts:
             claim = one.paid_since, one.domain
             self._homes[one.pay_to] = min(claim, self._homes.get(one.pay_to, claim))
 
-    def charge(self, domain: str, pay_to: str, amount: int) -> None:
-        self._used["domain", domain] += amount
-        self._used["payee", pay_to] += amount
-        self._used["guests", pay_to] += amount * self._is_guest(domain, pay_to)
+    def charge(self, one: Candidate | Draw, amount: int) -> None:
+        self._used["domain", one.domain] += amount
+        self._used["payee", one.pay_to] += amount
+        self._used["guests", one.pay_to] += amount * self._is_guest(one)
+        self._used["submitted", ""] += amount * one.submitted
 
     def penalise(self, domain: str, amount: int) -> None:
         """The payee is spared, since it may be a stranger's."""
@@ -94,12 +97,14 @@ class Accounts:
         """What it may still draw, if its domain and the guests may use this much of theirs."""
         used, limit = self._used, self._share * percent // 100
         room = min(limit - used["domain", one.domain], self._share - used["payee", one.pay_to])
-        if self._is_guest(one.domain, one.pay_to):
+        if one.submitted:
+            room = min(room, limit - used["submitted", ""])
+        if self._is_guest(one):
             return min(room, limit // 2 - used["guests", one.pay_to])
         return room
 
-    def _is_guest(self, domain: str, pay_to: str) -> bool:
-        return pay_to in self._homes and self._homes[pay_to][1] != domain
+    def _is_guest(self, one: Candidate | Draw) -> bool:
+        return one.pay_to in self._homes and self._homes[one.pay_to][1] != one.domain
 
 
 class Seat(Struct, gc=False):
@@ -140,7 +145,7 @@ def seats_for(candidates: Sequence[Candidate], settings: PlanAdopted) -> list[Se
                 continue
             seat.over_share = cost > accounts.room(one, 100 if lane == "template" else percent)
             if not seat.over_share:
-                accounts.charge(one.domain, one.pay_to, cost)
+                accounts.charge(one, cost)
                 seat.lane, seat.purchases, seat.rank, seat.spare = lane, purchases, granted, spare
                 left, granted = left - cost, granted + 1
     ranked = sorted(seats.values(), key=lambda seat: (seat.rank, seat.candidate.url))
@@ -182,7 +187,7 @@ def _grant_haste(ranked: Iterable[Seat], accounts: Accounts, allowance: int) -> 
     for seat in (seat for seat in ranked if seat.lane == "depth"):
         one = seat.candidate
         if (cost := one.cost * MIN_PURCHASES) <= accounts.room(one):
-            accounts.charge(one.domain, one.pay_to, cost)
+            accounts.charge(one, cost)
             seat.haste = "spare"
             if cost <= allowance and one.domain not in served:
                 seat.haste, allowance = "first", allowance - cost

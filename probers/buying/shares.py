@@ -17,7 +17,7 @@ from ledger.events.payments import PaymentAuthorized
 from ledger.storage.log import Ledger
 from probers.buying.refusals import Refused
 from probers.buying.settings import in_usdc
-from projections.folds.endpoints import ENDPOINTS
+from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.rules.facts import Purchase
 from projections.rules.networks import is_test_network, normalise_address
 from projections.rules.terms import WINDOW_MS
@@ -75,11 +75,17 @@ class Draw(NamedTuple):
     pay_to: str
     amount: int
     lost: bool = False
+    submitted: bool = False
 
 
 def is_lost(purchase: Purchase) -> bool:
     """Whether its money was kept, or is in doubt."""
     return purchase.in_doubt or (purchase.counted and purchase.outcome == "paid_undelivered")
+
+
+def is_submitted(endpoint: Endpoint) -> bool:
+    """Whether only submissions have listed it."""
+    return {source.submitted for source in endpoint.sources} == {True}
 
 
 class Draws:
@@ -97,8 +103,9 @@ class Draws:
             page = await view.get_many(ENDPOINTS, keys[start : start + PAGE_ENDPOINTS])
             for endpoint in page.values():
                 host = host_of(endpoint.url)
+                where, submitted = (host, domain_of(host)), is_submitted(endpoint)
                 draws += [
-                    Draw(p.recorded_at, host, domain_of(host), p.pay_to, int(p.amount), is_lost(p))
+                    Draw(p.recorded_at, *where, p.pay_to, int(p.amount), is_lost(p), submitted)
                     for p in endpoint.purchases
                     if (p.settled or not p.fate) and not is_test_network(p.network)
                 ]

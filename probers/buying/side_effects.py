@@ -6,6 +6,7 @@ talked about. Other words act only where they stand as a verb.
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from urllib.parse import unquote
 
 from probers.checking.documents import words_of
@@ -159,7 +160,7 @@ def _deed_in_description(description: str) -> str | None:
 def _acts(word: str, before: Sequence[str], after: Sequence[str], in_a_reading: bool) -> bool:
     """Whether a word of a clause is a verb that acts, judging by a few words on each side."""
     verb, previous = _stem(word), before[-1] if before else ""
-    if verb not in _ACTIONS | _LIGHT_VERBS or not _ONLY_TALK.isdisjoint(before):
+    if not (verb in _ACTIONS or verb in _LIGHT_VERBS) or not _ONLY_TALK.isdisjoint(before):
         return False
     if after[0] in _harmless_after(verb) or not _RETOUCHED.isdisjoint(after[:2]):
         return False
@@ -188,6 +189,7 @@ def _harmless_after(verb: str) -> frozenset[str]:
     return _ENQUIRIES | _RETOUCHED if verb in _SENDS else _TOPICS - {verb}
 
 
+@lru_cache(2**14)
 def _stem(word: str) -> str:
     """Without the ending of a plural or of "she sends"."""
     if word.endswith("shes"):

@@ -1,7 +1,9 @@
 """The planner through the real jobs: what the ledger's history does to the next purchase."""
 
 import pytest
+from msgspec.structs import replace
 
+from ledger.events.catalog import SUBMITTED
 from ledger.events.claims import DisputeOpened
 from ledger.events.payments import PaymentAuthorized, PaymentRefused, PlanAdopted
 from probelog.jobs.buy import forecast_buying, rehearse
@@ -11,6 +13,7 @@ from sandbox.market import conduct
 from sandbox.market.cases import GOODS
 from sandbox.market.shop import shop
 from sandbox.terms import Terms
+from tests.deployments import OFFER, listed
 from tests.markets import DAY_S, honest_shop, open_market
 
 FOUR_HOURS_S = 4 * 3600
@@ -53,6 +56,16 @@ async def test_a_share_holds_across_subdomains_and_wallets_even_by_hand(tmp_path
         market.traveller.shift(DAY_S)
         [refused] = (await market.buy(other)).results
         assert refused.detail == "Its payee has drawn 0.027 of 0.03 USDC."
+
+
+async def test_what_strangers_submit_has_one_share_whatever_its_domains_and_wallets(tmp_path):
+    async with open_market(tmp_path / "data", 'daily_budget_usdc = "0.01"') as market:
+        for n in range(20):
+            offer = replace(OFFER, amount="5000", pay_to=f"0x{n + 1:040}")
+            url = f"https://s{n}.workers.dev.test/a"
+            await market.deployment.ledger.append(listed(url, 0, SUBMITTED + url, offers=(offer,)))
+        expected = await forecast_buying(market.deployment)
+        assert 0 < float(expected.cost_per_day_usdc) <= 0.001
 
 
 @pytest.mark.long
