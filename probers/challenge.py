@@ -41,6 +41,7 @@ class Challenge:
     conflict: bool = False  # the seller states its terms in two ways: nothing may be paid
     nonstandard: bool = False
     malformed: tuple[L0NoteV2, ...] = ()  # the fields at fault, where no offer is well-formed
+    unread_header: str | None = None  # likewise: the challenge header, if it holds no document
 
     @property
     def offers(self) -> tuple[Offer, ...]:
@@ -82,7 +83,7 @@ def parse_challenge(headers: Mapping[str, str], body: bytes) -> Challenge:
         conflict=disagree or any(len(set(stated_amounts(a.raw))) > 1 for a in accepted),
         nonstandard=version != usual_version
         or document.get("x402Version") != version
-        or not all(_is_standard(a.raw, version) for a in accepted),
+        or any(nonstandard_field(a.raw, version) for a in accepted),
     )
 
 
@@ -95,7 +96,10 @@ def _without_offer(headers: httpx.Headers, *documents: dict[str, Any]) -> Challe
         return Challenge("sign_in")
     results = map(offer_or_flaws, accepts if isinstance(accepts, list) else [None])
     flaws = dict.fromkeys(flaw for found in results if isinstance(found, list) for flaw in found)
-    return Challenge("challenge_invalid", document=document, malformed=tuple(flaws))
+    unread = None if documents[0] else headers.get(CHALLENGE_HEADER)
+    return Challenge(
+        "challenge_invalid", document=document, malformed=tuple(flaws), unread_header=unread
+    )
 
 
 def _asks_for_sign_in(document: dict[str, Any]) -> bool:
@@ -151,9 +155,14 @@ def _version(document: dict[str, Any], accepted: tuple[Accepted, ...]) -> int:
     return 1 if "maxAmountRequired" in accepted[0].raw else 2
 
 
-def _is_standard(raw: dict[str, Any], version: int) -> bool:
-    price = raw.get("maxAmountRequired" if version == 1 else "amount")
-    return isinstance(price, str) and "payTo" in raw and (":" in raw["network"]) == (version != 1)
+def nonstandard_field(raw: dict[str, Any], version: int) -> str | None:
+    """The first field of a well-formed offer that is not written as its version says."""
+    price = "maxAmountRequired" if version == 1 else "amount"
+    if not isinstance(raw.get(price), str):
+        return price
+    if "payTo" not in raw:
+        return "payTo"
+    return None if (":" in raw["network"]) == (version != 1) else "network"
 
 
 def _disagree(header: tuple[Accepted, ...], body: tuple[Accepted, ...]) -> bool:

@@ -73,6 +73,13 @@ class Finding(Part, frozen=True):
     still_happens: bool
 
     @property
+    def text(self) -> str:
+        """For a terminal."""
+        parts = ("field", "found", "expected", "fix")
+        rows = (f"  {part.capitalize():<10}{getattr(self, part)}" for part in parts)
+        return "\n".join([f"{self.severity.capitalize()}: {self.meaning} ({self.code})", *rows])
+
+    @property
     def history(self) -> str:
         """When it was seen, and whether it goes on, as a sentence or two."""
         last = moment(self.last_seen_at)

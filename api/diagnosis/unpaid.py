@@ -1,25 +1,26 @@
 """The flaws that show before any payment: in a probe, in its terms, and in the listing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from api.diagnosis.flaws import DIAGNOSES, Flaw, Look, Stage, quoted
+from api.diagnosis.flaws import DIAGNOSES, MAX_QUOTED_CHARS, Flaw, Look, Stage, quoted
 from api.pages.formats import usdc
 from api.pages.wording import L0, REFUSALS
 from ledger.events.catalog import Listing, Offer
 from ledger.events.payments import PaymentRefused, PaymentRefusedV2
 from ledger.events.probes import EndpointProbed, L0Result
+from ledger.text import clean
 from probers.buying.extensions import echoed_extensions
 from probers.buying.inputs import requests_for
 from probers.buying.offers import choose_offer, choose_terms
 from probers.buying.refusals import Refused
-from probers.challenge import CHALLENGE_HEADER, Challenge
+from probers.challenge import CHALLENGE_HEADER, Challenge, nonstandard_field
 from probers.checking.documents import dig
 from probers.offers import USDC_NAMES, USDC_VERSION, offer_or_flaws, stated_amounts, unpayable
-from projections.rules.networks import USDC_DECIMALS
+from projections.rules.networks import BASE, USDC_DECIMALS
 from projections.rules.urls import split_url
 
 ANY_PRICE = 10**78
@@ -35,7 +36,7 @@ _MALFORMED = {  # the names that a field goes by, and what it should hold
     "malformed_payto": (("payTo",), "your wallet's address"),
     "malformed_amount": (("amount", "maxAmountRequired", "max_amount_required"), _ATOMIC),
 }
-_NO_ANSWER = {  # for a reason that no status explains: the field, what was found, what was expected
+_NO_ANSWER = {  # for a reason that no status explains
     "dns": ("host", "no address", "an A or AAAA record"),
     "tls": ("certificate", "a failed handshake", "a trusted certificate for this host"),
     "timeout": ("answer", "none complete in time", "a 402 within 8 seconds"),
@@ -51,6 +52,9 @@ _NO_ANSWER = {  # for a reason that no status explains: the field, what was foun
 }
 # Where the seller's own field is right for another way to pay, only a further offer helps.
 _OTHER_WAY = ("asset", "extra.verifyingContract")
+
+Where = tuple[str, str, str]
+"""The field, what was found, and what was expected."""
 
 
 def look_at_probe(
@@ -89,7 +93,7 @@ def _in_terms(challenge: Challenge) -> Iterator[Flaw]:
     document = challenge.document or {}
     accepts = document.get("accepts")
     if "malformed_accepts" in challenge.notes:
-        yield _noted("malformed_accepts", "accepts", quoted(accepts), "a list of offers")
+        yield _noted("malformed_accepts", *_without_offers(document, challenge.unread_header))
     elif challenge.malformed and isinstance(accepts, list):
         # The offer that is nearest to being right.
         flawed = [(one, codes) for one in accepts if isinstance(codes := offer_or_flaws(one), list)]
@@ -106,12 +110,28 @@ def _in_terms(challenge: Challenge) -> Iterator[Flaw]:
         raw = next(a.raw for a in challenge.accepted if len(set(stated_amounts(a.raw))) > 1)
         field = f"{_place(document, raw)}.amount and maxAmountRequired"
         yield _noted("terms_conflict", field, quoted(stated_amounts(raw)), "one price")
-    if challenge.nonstandard:
-        expected = (
-            f"2 in the {CHALLENGE_HEADER} header, with amount and a network such as eip155:8453; "
-            "or 1 in the body, with maxAmountRequired and a network such as base"
-        )
-        yield _noted("nonstandard", "x402Version", quoted(document.get("x402Version")), expected)
+    if challenge.nonstandard and challenge.version in (1, 2):  # any other is refused by name
+        yield _noted("nonstandard", *_nonstandard(challenge, challenge.version))
+
+
+def _without_offers(document: Mapping[str, Any], unread_header: str | None) -> Where:
+    if unread_header is not None:
+        return CHALLENGE_HEADER, quoted(unread_header), "the whole challenge as JSON, in base64"
+    if wrapper := next((key for key in document if dig(document, key, "accepts")), None):
+        field = f"{clean(wrapper, MAX_QUOTED_CHARS)}.accepts"
+        return field, f"the challenge inside {quoted(wrapper)}", "accepts at the top level"
+    return "accepts", quoted(document.get("accepts")), "a list of offers"
+
+
+def _nonstandard(challenge: Challenge, version: int) -> Where:
+    for one in challenge.accepted:
+        if name := nonstandard_field(one.raw, version):
+            network = quoted("base" if version == 1 else BASE)
+            expected = f"a name such as {network}" if name == "network" else "a string"
+            field = f"{_place(challenge.document, one.raw)}.{name}"
+            return field, quoted(one.raw.get(name)), f"{expected}, in version {version}"
+    expected = f"2 with the challenge in the {CHALLENGE_HEADER} header, or 1 with it in the body"
+    return "x402Version", quoted(dig(challenge.document, "x402Version")), expected
 
 
 def _malformed(code: str, raw: dict[str, Any], place: str, version: object) -> Flaw:
@@ -232,7 +252,7 @@ def refusal_flaw(refusal: PaymentRefused) -> Flaw:
     return Flaw("refusal", code, REFUSALS[code], *where)
 
 
-def _too_dear(offer: Offer, cap: int | str | None) -> tuple[str, str, str]:
+def _too_dear(offer: Offer, cap: int | str | None) -> Where:
     return "amount", usdc(offer.amount), "less" if cap is None else f"at most {usdc(cap)}"
 
 

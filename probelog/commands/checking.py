@@ -10,8 +10,10 @@ from cyclopts import Parameter
 from api.pages.wording import L0, L2, OUTCOMES
 from ledger.errors import UsageError
 from ledger.masking import hide
+from probelog.deployment import open_deployment
 from probelog.self_check import Asked, Checked, Paid, check_seller
-from probelog.terminal import Flag, Json, report
+from probelog.settings import FILE_NAME
+from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
 from probers.buying.settings import USDC_DECIMALS
 from probers.buying.wallet import KEY_VARIABLE, Wallet, wallet_key
 from probers.catalog.examples import MAX_BODY_CHARS
@@ -35,6 +37,7 @@ async def check(
     listing: Path | None = None,
     max_price: str = "0.25",
     rpc: str | None = None,
+    data: Data = DEFAULT_DATA,
     json: Json = False,
 ) -> int:
     """Check your own endpoint as we would, and say what to fix. Exit 0 only if it could be bought.
@@ -57,6 +60,8 @@ async def check(
         The most to pay, in USDC. A higher price fails the check.
     rpc
         A Base node, with which --pay waits to see whether the money moved.
+    data
+        An observatory's data folder. If there is one, --pay refuses to use its wallet.
     """
     method = (method or ("POST" if body is not None else "")).strip().upper() or None
     if method not in (None, *SAFE_METHODS) or (body is not None and method != "POST"):
@@ -72,7 +77,7 @@ async def check(
         method,
         None if body is None else _body(body),
         _listing(listing) if listing else None,
-        _wallet() if pay else None,
+        await _wallet(data) if pay else None,
         rpc,
     )
     checked = await check_seller(asked)
@@ -123,12 +128,20 @@ def _json(content: bytes, name: str, max_bytes: int) -> Any:
         raise UsageError(f"{name} is not JSON in UTF-8: {error}.") from None
 
 
-def _wallet() -> Wallet:
+async def _wallet(data: Path) -> Wallet:
     if (key := wallet_key()) is None:
         raise UsageError(
             f"--pay needs {KEY_VARIABLE}: the private key of a wallet of yours with USDC on Base."
         )
-    return Wallet(key)
+    wallet = Wallet(key)
+    if (data / FILE_NAME).is_file():
+        async with open_deployment(data) as observatory:
+            if wallet.address in (await observatory.spending()).wallets:
+                raise UsageError(
+                    f"{KEY_VARIABLE} is the wallet of the observatory in {data}, whose audit fails "
+                    "on a payment that its ledger lacks. Use another wallet, or `probelog buy URL`."
+                )
+    return wallet
 
 
 def _lines(checked: Checked) -> Iterator[str]:
@@ -140,10 +153,7 @@ def _lines(checked: Checked) -> Iterator[str]:
         yield _row("Offer", f"{checked.price_usdc} USDC on {network}, to {offer.pay_to}")
     if checked.paid:
         yield from _payment(checked.paid)
-    for finding in checked.findings:
-        yield f"\n{finding.severity.capitalize()}: {finding.meaning} ({finding.code})"
-        for label in ("field", "found", "expected", "fix"):
-            yield _row(label.capitalize(), getattr(finding, label))
+    yield from (f"\n{finding.text}" for finding in checked.findings)
     if checked.unknown:
         yield "\nThis check could not know:"
         yield from (f"  - {sentence}" for sentence in checked.unknown)

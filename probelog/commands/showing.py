@@ -1,5 +1,6 @@
 """The command that shows one endpoint, now or on a past day."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,8 +38,8 @@ async def show(
         A UTC day, such as 2026-03-25. Show it as published when that day ended, and as corrected.
     """
     if at is None and log is None and key is None:
-        current = await _current(data, url)
-        report(current, _endpoint_text(current), json=json)
+        current, findings = await _current(data, url, diagnosed=not json)
+        report(current, _endpoint_text(current, findings), json=json)
         return
     day = None if at is None else _day(at)
     answer: Shown | OnDay
@@ -53,15 +54,22 @@ async def show(
     report(answer, text, json=json)
 
 
-async def _current(data: Path, url: str) -> Shown:
+async def _current(data: Path, url: str, *, diagnosed: bool) -> tuple[Shown, list[str]]:
+    """With what its seller should fix, which takes the blobs that a replay lacks."""
+    findings = []
     async with open_deployment(data) as deployment:
         async with deployment.projections.current() as view:
             answer = await shown(view, endpoint := await endpoint_named(view, url))
-        if not endpoint.has_counted:
-            return answer
-        from api.scorecards import signed_quality  # Litestar is slow to load
+            if diagnosed:
+                from api.diagnosis.findings import diagnose  # the buyer is slow to load
 
-        return replace(answer, quality=await signed_quality(answer.quality, deployment.notary))
+                findings = await diagnose(deployment.ledger, view, endpoint)
+        if endpoint.has_counted:
+            from api.scorecards import signed_quality  # Litestar is slow to load
+
+            signed = await signed_quality(answer.quality, deployment.notary)
+            answer = replace(answer, quality=signed)
+    return answer, [f"\n{one.text}\n  {one.history}" for one in findings if one.still_happens]
 
 
 def _day(typed: str) -> str:
@@ -79,7 +87,7 @@ def _day_text(found: OnDay) -> str:
     return "\n".join([*lines, "As corrected since:", _endpoint_text(found.as_corrected), *named])
 
 
-def _endpoint_text(endpoint: Shown) -> str:
+def _endpoint_text(endpoint: Shown, findings: Sequence[str] = ()) -> str:
     quality, decision = endpoint.quality, endpoint.decision
     l0, live, l1, l2 = endpoint.l0, endpoint.liveness, endpoint.l1, endpoint.l2
     rows = [
@@ -98,7 +106,7 @@ def _endpoint_text(endpoint: Shown) -> str:
             else "not measured",
         ),
         ("L0", _noted(l0.verdict, l0.reason, *l0.notes)),
-        *_explained(wording.L0, l0.reason, *l0.notes),
+        *([] if findings else _explained(wording.L0, l0.reason, *l0.notes)),
         (
             "L1",
             f"{l1.settled} settled and {l1.delivered} delivered of {l1.attempts} counted; "
@@ -115,7 +123,7 @@ def _endpoint_text(endpoint: Shown) -> str:
     ]
     stamp = f"As of {endpoint.as_of}, {endpoint.ledger_size:,} entries, rules version "
     lines = [f"  {label:<12}{clean(text, 400)}" for label, text in rows]
-    return "\n".join([endpoint.url, *lines, f"{stamp}{endpoint.rules_version}."])
+    return "\n".join([endpoint.url, *lines, f"{stamp}{endpoint.rules_version}.", *findings])
 
 
 def _explained(sentences: dict[str, wording.Said], *codes: str | None) -> list[tuple[str, str]]:

@@ -12,9 +12,11 @@ import pytest
 import time_machine
 from aiohttp import web
 
+from ledger.events.payments import WalletEnrolled
 from probelog import self_check
 from probelog.self_check import Asked, check_seller
 from probers.buying.wallet import KEY_VARIABLE, Wallet
+from projections.rules.networks import BASE
 from sandbox import behaviours, cast
 from sandbox.cases import field_cases
 from sandbox.chain import usdc
@@ -25,7 +27,7 @@ from sandbox.market.shop import shop
 from sandbox.serving import hang
 from sandbox.terms import Terms, payment_required
 from sandbox.web import Seller, open_web
-from tests.deployments import probelog
+from tests.deployments import new_deployment, probelog
 
 CAP = 250_000
 FINE = "ok"
@@ -35,7 +37,7 @@ UNPAID = {
     **dict.fromkeys(("post_only", "post_undeclared", "input_example", "input_query"), FINE),
     "path_unsampled": 'input_unknown input no example for "/items/',
     "v2_in_body": "ok; nonstandard x402Version 2",
-    "v1_caip2": "ok; nonstandard x402Version 1",
+    "v1_caip2": 'ok; nonstandard accepts[0].network "eip155:8453"',
     "conflict": "terms_conflict accepts in the body 10000 of",
     "over_limit_header": "over_limit answer",
     "over_limit_body": "over_limit answer",
@@ -58,6 +60,24 @@ UNPAID = {
     "hanging": "timeout answer",
     "hangs_up": "network connection",
     "flaky": "no_402 status 503 to GET",
+}
+DEMO = {  # of the cast that takes no payment, by the name in each host
+    **dict.fromkeys(("lanternfish", "quillwork", "isobar", "tickwell", "inkcap"), FINE),
+    **dict.fromkeys(("keelstone", "newsreel", "ferryline"), FINE),  # the last two, on a good day
+    "vectorloom": "ok; nonstandard x402Version 2",
+    "larkspeak": 'ok; price_drift amount "12000"',
+    "crossquote": 'payto_changed payTo "0x',
+    "foliofind": UNPAID["dollar_price"],
+    "reelsmith": "no_402 status 500",
+    "coldcellar": "blocked status 401",
+    "almanack": "served_free status 200",
+}
+MISPLACED = {
+    "unencoded": "malformed_accepts PAYMENT-REQUIRED",
+    "wrapped": "malformed_accepts detail.accepts",
+    "number": "ok; nonstandard accepts[0].amount 1000",
+    "short_name": 'ok; nonstandard accepts[0].network "base"',
+    "version": "unsupported_scheme x402Version 3",
 }
 KEPT = "paid_undelivered settlement the money moved"
 UNSETTLED = "delivered_unsettled settlement none"
@@ -140,7 +160,7 @@ async def stage(monkeypatch):
 
             async def pause():
                 await economy.settle_deferred()
-                traveller.shift(30)
+                traveller.shift(self_check.MAX_AUTHORIZATION_S + 30)
 
             async def check(url, *, pay=True, node=False, **asked):
                 wallet = Wallet(economy.wallet_key) if pay else None
@@ -153,23 +173,23 @@ async def stage(monkeypatch):
                     hosts.mount(seller)
                 return one.url
 
+            async def unpaid(sellers, expected):
+                checked = {
+                    name: await check(hosts.mount(one).url, pay=False, listing=one.listing)
+                    for name, one in sellers.items()
+                }
+                return misfits(checked, expected)
+
             monkeypatch.setattr(self_check, "_pause", pause)
-            yield SimpleNamespace(economy=economy, web=hosts, check=check, sell=sell)
+            yield SimpleNamespace(economy=economy, web=hosts, check=check, sell=sell, unpaid=unpaid)
 
 
 @pytest.mark.long
 async def test_each_seller_that_fails_unpaid_probes_is_told_why(stage):
     sellers = field_cases()
     sellers["flaky"] = replace(sellers["flaky"], handler=behaviours.flaky(1, 0, None))
-    checked = {
-        name: await stage.check(stage.web.mount(one).url, pay=False, listing=one.listing)
-        for name, one in sellers.items()
-    }
-    assert misfits(checked, UNPAID) == {}
-    for seller in cast.dependable():
-        assert (
-            await stage.check(stage.web.mount(seller).url, pay=False, listing=seller.listing)
-        ).ok
+    sellers |= {one.url.split(".")[1]: one for one in cast.default_cast()}
+    assert await stage.unpaid(sellers, UNPAID | DEMO) == {}
 
 
 @pytest.mark.long
@@ -251,6 +271,42 @@ async def test_without_a_node_it_pays_once_asks_only_the_seller_and_says_what_is
     assert any("Whether the money moved" in sentence for sentence in checked.unknown)
     assert (set(asked), len(honest.paywall.payments)) == ({"honest.paid.test"}, 1)
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_terms_that_are_misplaced_or_misspelt_are_named_where_they_are(stage):
+    right = Terms("https://odd.test/").challenge()
+    [offer] = right["accepts"]
+    sellers = {
+        "unencoded": behaviours.answers(402, {}, {"PAYMENT-REQUIRED": json.dumps(right)}),
+        "wrapped": behaviours.answers(402, {"detail": right}),
+        "number": behaviours.challenges(right | {"accepts": [offer | {"amount": 1000}]}),
+        "short_name": behaviours.challenges(right | {"accepts": [offer | {"network": "base"}]}),
+        "version": behaviours.challenges(right | {"x402Version": 3}),
+    }
+    mounted = {n: Seller(f"https://odd.test/{n}", handler) for n, handler in sellers.items()}
+    assert await stage.unpaid(mounted, MISPLACED) == {}
+
+
+async def test_the_observatorys_own_wallet_is_not_spent_outside_its_ledger(
+    stage, deployment, monkeypatch
+):
+    await deployment.ledger.append(WalletEnrolled(stage.economy.wallet_address.lower(), BASE, 0))
+    honest = shop(Terms(case_url("honest")), GOODS)
+    monkeypatch.setenv(KEY_VARIABLE, stage.economy.wallet_key)
+    monkeypatch.setenv("PROBELOG_DATA", str(deployment.folder))
+    done = await probelog("check", stage.web.direct_url(stage.sell(honest)), "--pay")
+    assert (done.returncode, "another wallet" in done.stderr) == (2, True)
+    assert honest.paywall.payments == []
+
+
+async def test_show_names_the_field_too(stage, tmp_path):
+    terms = Terms("https://shop.test/a", amount="$0.01")
+    url = stage.web.direct_url(stage.web.mount(Seller(terms.url, behaviours.paywall(terms))).url)
+    settings = f'[network]\nallow = ["127.0.0.0/8"]\ncontrol_urls = ["{stage.web.control_url}"]'
+    async with new_deployment(tmp_path, settings):
+        await probelog("probe", url, "--public", "--data", tmp_path)
+        shown = await probelog("show", url, "--data", tmp_path)
+    assert 'Field     accepts[0].amount\n  Found     "$0.01"' in shown.stdout
 
 
 async def test_a_price_over_the_cap_is_not_paid_and_another_host_is_not_contacted(stage):
