@@ -83,8 +83,8 @@ class PaymentsMade(Part, frozen=True):
 class Receiving(PaymentsMade, frozen=True):
     distinct_payers: int | None
     # Our own purchases that delivered, and the wallets that made them. These are never signed.
-    l1_delivery_count: int | UnsetType = UNSET
-    l1_distinct_buyers: int | UnsetType = UNSET
+    l1_delivery_count: int | UnsetType | None = UNSET
+    l1_distinct_buyers: int | UnsetType | None = UNSET
 
 
 class Sybil(Part, frozen=True):
@@ -342,10 +342,11 @@ async def with_deliveries(view: View, payee: Payee) -> Payee:
         (payee.payee, payee.network),
     )
     latest = await view.get_many(PURCHASES, [key for (key,) in rows[:MAX_KEPT]])
+    read = payee.signals.receiving.payment_count is not None  # a signal is null as a whole
     receiving = replace(
         payee.signals.receiving,
-        l1_delivery_count=len(rows),
-        l1_distinct_buyers=len({bought.payer for bought in latest.values()}),
+        l1_delivery_count=len(rows) if read else None,
+        l1_distinct_buyers=len({bought.payer for bought in latest.values()}) if read else None,
     )
     return replace(payee, signals=replace(payee.signals, receiving=receiving))
 

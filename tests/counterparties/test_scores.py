@@ -64,6 +64,7 @@ async def test_each_past_gets_its_verdict(service, pasts):
     ring = await payee(pasts.sybil_payee)
     assert summary(ring) == (68, "WARN", "payers_share_funder", "thin_evidence")
     assert ring["signals"]["receiving"] == {
+        "l1DeliveryCount": 0, "l1DistinctBuyers": 0,
         "paymentCount": 5, "uniqueDays": 1, "distinctPayers": 1, "score": 59,
     }  # fmt: skip
 

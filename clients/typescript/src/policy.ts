@@ -11,7 +11,7 @@ const NOT_USDC = "it must be an amount of USDC, such as 0.01";
 
 const usdc = v.pipe(
   v.union([v.number(), v.string()], NOT_USDC),
-  v.check((amount) => /^\s*\d{0,9}\.?\d{1,9}\s*$/.test(String(amount)), NOT_USDC),
+  v.check((amount) => /^\s*(\d{0,9}\.\d+|\d{1,9})\s*$/.test(String(amount)), NOT_USDC),
   v.transform((amount) => BigInt(Math.round(Number(amount) * 1e6))),
 );
 const flag = v.optional(v.boolean());

@@ -98,7 +98,7 @@ for (const kind of ["fetch", "axios"] as const) {
   });
 
   test(`${kind}: the caps hold among concurrent requests`, async (t) => {
-    const { seen, seller, buy } = await market(t, kind, { maxPerDay: 0.03 });
+    const { seen, seller, buy } = await market(t, kind, { maxPerDay: 0.3 - 0.27 });
     const url = await seller(asks(GOOD));
     const ends = await Promise.all(
       Array.from({ length: 12 }, () => buy(url).catch(({ code }) => code)),
