@@ -33,6 +33,7 @@ class BuyingHealth(Part, frozen=True):
     balance: float | None  # USDC
     balance_at: str | None
     daily_budget: float  # USDC
+    stopped_on: dict[str, StopHealth]  # by network; `stopped` is set once all have stopped
 
 
 class ProjectionLag(Part, frozen=True):

@@ -30,8 +30,11 @@ from ledger.events.probes import L0Verdict
 from ledger.text import clean
 from probelog.deployment import Deployment, create_deployment, open_deployment
 from probelog.jobs.chain import preconditions
+from probelog.jobs.purses import means_of
 from probelog.jobs.reconcile import reconcile_payments
-from probelog.wiring import memory_of, open_base, open_operator_client, open_outbound
+from probelog.wiring import memory_of, open_operator_client, open_outbound, open_paying
+from probers.buying.chains import Chain
+from probers.buying.evm import EvmChain
 from probers.buying.prospects import Prospect, read_prospects
 from probers.buying.purchase import Buyer
 from probers.buying.purse import Funds, Purse
@@ -124,8 +127,8 @@ class _UnreadPurse(Purse):
     async def funds(self) -> Funds:
         async with self._projections.current() as view:
             spending, size = await read_spending(view), view.size
-        now = Block("0x0", hex(self._ledger.clock() // SECOND_MS))
-        return Funds(size, spending, now, 10**78, self._draws)
+        now = Block.at(0, self._ledger.clock() // SECOND_MS)
+        return Funds(size, spending, now, 10**78)
 
 
 async def check_seller(
@@ -157,7 +160,7 @@ async def check_seller(
         reason=l0.reason,
         method=l0.method,
         offer=offer_answer(quote.offer) if quote else None,
-        price_usdc=in_usdc(quote.offer.amount) if quote else None,
+        price_usdc=in_usdc(quote.price) if quote else None,
         paid=paid,
         findings=findings,
         unknown=_unknown(asked, declared, quote, paid, l0.reason),
@@ -237,7 +240,7 @@ async def _quote_and_buy(
     """A refusal goes into the ledger, for the diagnosis. The seller may pay its own wallet."""
     prospect = await _prospect(scratch, asked.url)
     try:
-        quote = await get_quote(outbound, scratch.projections, prospect, asked.max_price, ())
+        quote = await get_quote(outbound, scratch.projections, prospect, means_of(scratch), ())
         if asked.wallet is None:
             return quote, None
         return quote, await _buy(scratch, outbound, asked.wallet, prospect, quote)
@@ -258,13 +261,13 @@ async def _buy(
     async with _chain(scratch) as chain, open_operator_client(scratch) as services:
         kind = Purse if settings.chain.urls else _UnreadPurse
         checks, no_draws = preconditions(scratch, chain), Draws([], 0, domain_of=str)
-        purse = kind(ledger, projections, chain, wallet.address, checks, no_draws)
+        purse = kind(ledger, projections, chain, wallet, checks)
         controls = Controls(services, ())
         buyer = Buyer(
             ledger,
             projections,
-            wallet,
             purse,
+            no_draws,
             outbound,
             services,
             controls,
@@ -286,12 +289,13 @@ async def _pause() -> None:
 
 
 @asynccontextmanager
-async def _chain(scratch: Deployment) -> AsyncIterator[ChainReader]:
-    if scratch.settings.chain.urls:
-        async with open_base(scratch) as chain:
+async def _chain(scratch: Deployment) -> AsyncIterator[Chain]:
+    [settings] = scratch.settings.paying
+    if settings.urls:
+        async with open_paying(scratch, settings.money) as chain:
             yield chain
     else:
-        yield ChainReader((), scratch.settings.chain, memory_of(scratch))
+        yield EvmChain(settings, ChainReader((), settings, memory_of(scratch)))
 
 
 async def _paid(scratch: Deployment, asked: Asked, answered: PaymentAnsweredV2) -> Paid:

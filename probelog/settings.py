@@ -8,6 +8,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -25,12 +26,14 @@ from api.selling.settings import SellingSettings
 from api.settings import ApiSettings
 from ledger.config import URL_PATTERN, Section
 from ledger.errors import UsageError
+from ledger.events.tokens import BASE_TOKEN, Network
 from ledger.masking import hide, hide_own_variables
 from probers.buying.settings import BuyingSettings
-from probers.chain.settings import ChainSettings
+from probers.chain.settings import ChainSettings, PayingChain, paying_with
 from probers.checking.settings import JudgeSettings
 from probers.settings import CatalogSettings, NetworkSettings, ProbingSettings
 from probers.wallets.settings import CounterpartySettings
+from projections.rules.networks import BASE, network_title
 
 COPIES_FOLDER = "copies"
 BACKUPS_FOLDER = "backups"  # inside it
@@ -63,6 +66,7 @@ class Settings(Section, frozen=True):
     api: ApiSettings = ApiSettings()
     site: SiteSettings = SiteSettings()
     chain: ChainSettings = ChainSettings()
+    chains: Annotated[tuple[PayingChain, ...], Meta(max_length=32)] = ()
     buying: BuyingSettings = BuyingSettings()
     judge: JudgeSettings = JudgeSettings()
     selling: SellingSettings = SellingSettings()
@@ -71,6 +75,29 @@ class Settings(Section, frozen=True):
     keyless: KeylessSettings = KeylessSettings()
     storage: StorageSettings = StorageSettings()
 
+    @property
+    def networks(self) -> dict[Network, PayingChain]:
+        """Base and each of `chains`, whether or not it has a provider."""
+        return {one.network: one for one in (paying_with(BASE_TOKEN, self.chain), *self.chains)}
+
+    @property
+    def paying(self) -> list[PayingChain]:
+        """Those that we buy on. Beside others, one with no budget is not, nor Base with no RPC."""
+        base, *others = self.networks.values()
+        named = [base, *others] if base.urls or not others else others
+        return [one for one in named if self.buying.budget_on(one.network)] or named
+
+
+def _check_chains(chains: Sequence[PayingChain]) -> None:
+    """Raises ValueError."""
+    networks = [one.network for one in chains]
+    for one in chains:
+        if one.network == BASE:
+            raise ValueError("Base is set in [chain], and needs no table here")
+        if networks.count(one.network) > 1:
+            raise ValueError(f"{network_title(one.network)} has two tables. Keep one")
+        one.check()
+
 
 def load_settings(folder: Path) -> Settings:
     hide_own_variables(os.environ)
@@ -78,7 +105,7 @@ def load_settings(folder: Path) -> Settings:
     try:
         written = tomllib.loads(path.read_text("utf-8-sig"))
         _keep_to_owner(path)
-        return msgspec.convert(_filled(written, ""), Settings)
+        settings = msgspec.convert(_filled(written, ""), Settings)
     except OSError as error:
         raise UsageError(f"Could not read {path}: {error.strerror}.") from error
     except UnicodeDecodeError:
@@ -87,6 +114,11 @@ def load_settings(folder: Path) -> Settings:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {_in_toml_terms(str(error))}") from error
+    try:
+        _check_chains(settings.chains)
+    except ValueError as error:
+        raise UsageError(f"{path}: [[chains]] has a bad value. {error}.") from None
+    return settings
 
 
 def _keep_to_owner(path: Path) -> None:
@@ -124,6 +156,7 @@ def _variable(name: str, setting: str) -> str:
 def _in_toml_terms(message: str) -> str:
     problem, _, where = message.partition(" - at `$.")
     table, _, key = where.rstrip("`").partition(".")
+    table = re.sub(r"^(\w+)\[\d+\]$", r"[\1]", table)  # one of a list of tables
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         name = f"[{table}] {key + '.' if key else ''}{unknown[1]}" if table else unknown[1]
         return f"there is no setting {name}. Correct or remove it."

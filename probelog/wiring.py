@@ -17,11 +17,14 @@ from msgspec.structs import replace
 from api.accountability.desk import Desk, prepare_tables
 from api.accounts.store import Accounts
 from ledger.days import SECOND_MS
+from ledger.events.tokens import Network, Token
 from ledger.storage.log import Ledger
 from probelog.deployment import Deployment
+from probers.buying.chains import Chain, kind_of
+from probers.chain.errors import NoProvider
 from probers.chain.memory import Memory
 from probers.chain.reader import ChainReader, open_chain
-from probers.chain.settings import RpcUrls
+from probers.chain.settings import RpcSettings, RpcUrls, paying_with, rpc_setting
 from probers.fleet.dispatch import Dispatch
 from probers.fleet.leases import Leases
 from probers.outbound.addresses import Guard
@@ -82,9 +85,18 @@ def memory_of(deployment: Deployment) -> Memory:
     return Memory(deployment.private, deployment.ledger.clock)
 
 
-def search_for(deployment: Deployment, nonce: str) -> str:
+def search_for(deployment: Deployment, nonce: str, network: Network = BASE) -> str:
     """Names a search in the memory. Other providers make it a new search."""
-    return " ".join((nonce, *deployment.settings.chain.urls))
+    return " ".join((nonce, *deployment.settings.networks.get(network, RpcSettings()).urls))
+
+
+def open_paying(deployment: Deployment, token: Token) -> AbstractAsyncContextManager[Chain]:
+    """The token's chain, through the providers set for it. Raises NoProvider where none is."""
+    rpc = deployment.settings.networks.get(token.network, RpcSettings())
+    if not rpc.urls:
+        raise NoProvider(f"Reading the chain needs {rpc_setting(token.network)} in probelog.toml.")
+    settings = paying_with(token, rpc)
+    return kind_of(token.network).open(settings, deployment.transport, memory_of(deployment))
 
 
 def open_base(deployment: Deployment) -> AbstractAsyncContextManager[ChainReader]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ledger.events.catalog import Offer
 from ledger.events.probes import Malformed, Unpayable
+from ledger.events.tokens import Address, Network
 from projections.rules.networks import (
     BASE,
     BASE_USDC,
@@ -46,7 +47,7 @@ def offer_or_flaws(raw: Any) -> Offer | list[Malformed]:
     pay_to = _account(raw.get("payTo", raw.get("pay_to")), network or "")
     amount = next(iter(stated_amounts(raw)), None)
     if scheme and network and asset and amount and pay_to:
-        return Offer(scheme, network, asset, amount, pay_to)
+        return Offer(scheme, Network(network), asset, amount, pay_to)
     fields: dict[Malformed, str | None] = {
         "malformed_scheme": scheme,
         "malformed_network": network,
@@ -65,7 +66,7 @@ def unpayable(offer: Offer, written: Mapping[str, Any]) -> Unpayable | None:
         return None if _text(extra.get("feePayer"), _SOLANA_ACCOUNT) else "no_fee_payer"
     if (name := USDC_NAMES.get((offer.network, offer.asset))) is None:
         return None
-    if offer.pay_to in (_ZERO_ADDRESS, offer.asset):  # USDC has its own address on its blacklist
+    if is_refused_payee(offer):
         return "refused_payee"
     # Permit2 and Circle's Gateway check the signature themselves, under domains of their own.
     signed_for_token = (
@@ -76,6 +77,11 @@ def unpayable(offer: Offer, written: Mapping[str, Any]) -> Unpayable | None:
     # A client that knows the token can fill in what is left out.
     stated = str(extra.get("name") or name), str(extra.get("version") or USDC_VERSION)
     return "wrong_domain" if signed_for_token and stated != (name, USDC_VERSION) else None
+
+
+def is_refused_payee(offer: Offer) -> bool:
+    """USDC has its own address on its blacklist, and no token pays the zero address."""
+    return offer.pay_to in (_ZERO_ADDRESS, offer.asset)
 
 
 def stated_amounts(raw: dict[str, Any]) -> list[str | None]:
@@ -95,7 +101,7 @@ def _text(value: Any, shape: re.Pattern[str]) -> str | None:
     return value if isinstance(value, str) and shape.fullmatch(value) else None
 
 
-def _account(value: Any, network: str) -> str | None:
+def _account(value: Any, network: str) -> Address | None:
     account = _text(value, _SOLANA_ACCOUNT if network.startswith("solana:") else _ACCOUNT)
     if account is None or (network.startswith("eip155:") and not is_evm_address(account)):
         return None

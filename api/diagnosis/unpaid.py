@@ -15,7 +15,7 @@ from ledger.events.probes import EndpointProbed, L0Result
 from ledger.text import clean
 from probers.buying.extensions import echoed_extensions
 from probers.buying.inputs import requests_for
-from probers.buying.offers import choose_offer, choose_terms
+from probers.buying.offers import Means, choose_offer, choose_terms
 from probers.buying.refusals import Refused
 from probers.challenge import CHALLENGE_HEADER, Challenge, nonstandard_field
 from probers.checking.documents import dig
@@ -181,10 +181,10 @@ def _unbuyable(
     """Why the buyer's own choice refuses these terms, unless a known flaw says it already."""
     try:
         if challenge:
-            choose_terms(challenge, cap)
+            choose_terms(challenge, Means(cap))
             echoed_extensions(challenge.document or {})
         elif l0.offers:
-            choose_offer([(offer, None) for offer in l0.offers], cap)
+            choose_offer([(offer, None) for offer in l0.offers], Means(cap))
     except Refused as refused:
         flaw = _refused_terms(refused, challenge or Challenge())
         if flaw.code not in l0.notes and all(flaw.field != other.field for other in known):

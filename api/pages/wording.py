@@ -243,9 +243,20 @@ REFUSALS = {
         "It asked over twice the price that we had planned for.", "List the price that you charge."
     ),
     "wallet_unfunded": _blameless("Our wallet was short of funds."),
-    "unsupported_network": Said("We pay only in USDC on Base.", "Add an offer on Base."),
+    "unsupported_network": Said(
+        "We do not buy on its network.", "Add an offer on one that we buy on, such as Base."
+    ),
+    "no_fee_payer": L0_NOTES["no_fee_payer"],
+    "own_fee_payer": Said(
+        "It names our wallet to pay the transaction's fee.",
+        "Put your facilitator's address in extra.feePayer.",
+    ),
+    "no_token_account": Said(
+        "Its payee has no account for the token, and we pay no rent for one.",
+        "Create the payee's associated token account, as any first transfer to it does.",
+    ),
     "unsupported_scheme": Said(
-        "We pay only under the exact scheme, by EIP-3009.", "Add an offer of that kind."
+        "We pay only under the exact scheme, by one signed transfer.", "Add an offer of that kind."
     ),
     "domain_mismatch": Said(
         "Its offer's asset or signing domain is not that of USDC.", L0_NOTES["wrong_domain"].fix

@@ -27,9 +27,9 @@ from api.scorecards import (
     signed_payee,
     signed_trust,
 )
+from ledger.events.tokens import USDC_DECIMALS
 from ledger.events.verdicts import Recommendation
 from ledger.events.wallets import Subject
-from probers.buying.settings import USDC_DECIMALS
 from probers.wallets.attesting import Claim, Unverifiable, attest
 from projections.answers.blocklist import OverrideLog, override_log
 from projections.answers.counterparties import Scored, Trust, trust_of, verdict_history

@@ -30,9 +30,10 @@ from api.routing.payments import (
 )
 from api.scorecards import signed_decision
 from ledger.days import SECOND_MS, from_iso, to_iso
+from ledger.events.tokens import USDC_DECIMALS
 from ledger.storage.keyring import signature_of
 from ledger.text import clean
-from probers.buying.settings import USDC_DECIMALS, in_usdc
+from probers.buying.settings import in_usdc
 from probers.chain.shapes import Word
 from probers.outbound.client import Outbound
 from projections.answers.receipts import Receipt, private_receipt_of, receipt_of

@@ -10,9 +10,9 @@ import httpx
 from api.selections import search_text
 from ledger.events.catalog import Listing, Offer
 from probers.buying.inputs import Request
-from probers.buying.offers import Written, choose_offer
+from probers.buying.offers import Means, choose_offer
 from probers.buying.refusals import Refused
-from probers.buying.wallet import PAYMENT_HEADERS
+from probers.buying.wallet import PAYMENT_HEADERS, Written
 from probers.challenge import Challenge, parse_challenge
 from probers.liveness.requests import SAFE_METHODS, listed_request, methods_to_try
 from probers.outbound.client import Outbound
@@ -81,7 +81,9 @@ async def _candidates(view: View, wanted: Wanted, outbound: Outbound) -> list[En
             if host_of(endpoint.url) in outbound.excluded:
                 continue
             try:
-                offer, _ = choose_offer([(o, None) for o in endpoint.offers], wanted.max_price)
+                offer, _ = choose_offer(
+                    [(o, None) for o in endpoint.offers], Means(wanted.max_price)
+                )
             except Refused:
                 continue
             if offer in found or offer.pay_to in wanted.refused_payees:
@@ -99,7 +101,8 @@ async def _live_offer(outbound: Outbound, endpoint: Endpoint, max_price: int) ->
         async with asyncio.timeout(ASKING_S):
             request, challenge = await _challenged(outbound, endpoint)
         if challenge.version and challenge.version in PAYMENT_HEADERS and not challenge.conflict:
-            offer, written = choose_offer([(a.offer, a.raw) for a in challenge.accepted], max_price)
+            offers = [(accepted.offer, accepted.raw) for accepted in challenge.accepted]
+            offer, written = choose_offer(offers, Means(max_price))
             resource = (challenge.document or {}).get("resource")
             return LiveOffer(endpoint, request, challenge.version, offer, written, resource)
     return None

@@ -1,33 +1,51 @@
 """Payments that a restored ledger lacked, owned up to in public."""
 
 from ledger.events.base import Event, Int
+from ledger.events.tokens import (
+    BASE_TOKEN,
+    USDC_DECIMALS,
+    Address,
+    Decimals,
+    Network,
+    PaymentId,
+    worth,
+)
 
 
 class PaymentAdmitted(Event, frozen=True, tag="payment.admitted"):
     """An enrolled wallet used this nonce on chain, and its `payment.authorized` was lost.
 
-    It names no endpoint and bears on no score. The last three fields are absent together, where
-    the token says that the nonce is used and the transaction could not be found. `pay_to` and
-    `amount` are then as they were signed.
+    It names no endpoint and bears on no score. The transaction and its block are absent together,
+    where the token says that the nonce is used and the transaction could not be found. `pay_to`
+    and `amount` are then as they were signed.
     """
 
-    payer: str
-    nonce: str
-    pay_to: str
+    payer: Address
+    nonce: PaymentId
+    pay_to: Address
     amount: str
     tx_hash: str | None = None
     block_number: Int | None = None
     block_time: Int | None = None  # Unix seconds
+    network: Network = BASE_TOKEN.network
+    decimals: Decimals = USDC_DECIMALS
+
+    @property
+    def worth(self) -> int:
+        """Its amount in millionths of a dollar."""
+        return worth(self.amount, self.decimals)
 
 
 class AdmissionOpened(Event, frozen=True, tag="admission.opened"):
-    """The ledger was restored and may lack payments. Nothing is bought until the chain is read."""
+    """The ledger was restored and may lack payments on this network, until its chain is read."""
 
     from_block: Int | None = None  # the search begins here
     from_time: Int | None = None  # or at these Unix seconds, if the ledger names no block
+    network: Network = BASE_TOKEN.network
 
 
 class AdmissionClosed(Event, frozen=True, tag="admission.closed"):
     """Every payment up to this block is in the ledger, and no lost signature is still valid."""
 
     block_number: Int
+    network: Network = BASE_TOKEN.network

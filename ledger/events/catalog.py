@@ -1,6 +1,7 @@
 """What catalogs list. Listings are kept for each source."""
 
 from ledger.events.base import Digest, EndpointEvent, Event, Int, Value
+from ledger.events.tokens import Address, Network
 
 GUESSED = "guessed:"  # before the name of a missing input for which we made up a value
 SAMPLE = "sample:"  # before a signed sample's seq, as the fingerprint of a listing that follows it
@@ -11,10 +12,10 @@ class Offer(Value, frozen=True):
     """One well-formed way to pay."""
 
     scheme: str
-    network: str  # CAIP-2 where the spelling is known, else as named
-    asset: str
+    network: Network  # as named, where the spelling is unknown
+    asset: Address
     amount: str  # atomic units
-    pay_to: str
+    pay_to: Address
 
 
 class ExampleInput(Value, frozen=True):

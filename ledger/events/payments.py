@@ -4,6 +4,16 @@ from typing import Literal
 
 from ledger.events.base import Digest, EndpointEvent, Event, Fault, Int
 from ledger.events.catalog import Offer
+from ledger.events.tokens import (
+    BASE_TOKEN,
+    USDC_DECIMALS,
+    Address,
+    Decimals,
+    Network,
+    PaymentId,
+    Token,
+    worth,
+)
 
 RefusalReason = Literal[
     "over_cap",
@@ -29,6 +39,9 @@ RefusalReasonV2 = Literal[
     "guess_rejected",  # it charged for our guess and rejected it, and its listing is unchanged
     "share_spent",  # its domain or payee has drawn its share of the month's budget
     "price_changed",  # its live price is far above the one that the plan reckoned with
+    "no_fee_payer",  # on Solana, it names nobody to pay the transaction's fee
+    "own_fee_payer",  # or it names our wallet
+    "no_token_account",  # its payee has no account for the token, and we pay no rent for one
 ]
 
 FirstLane = Literal["template", "cohort", "slow"]
@@ -98,19 +111,35 @@ OUTAGES: frozenset[Cause] = frozenset(
 class WalletEnrolled(Event, frozen=True, tag="wallet.enrolled"):
     """From this block on, every authorization that the wallet uses must be in the ledger."""
 
-    address: str
-    network: str
+    address: Address
+    network: Network
     block_number: Int
+
+    @property
+    def pays_with(self) -> Token:
+        return BASE_TOKEN
+
+
+class WalletEnrolledV2(WalletEnrolled, frozen=True, tag="wallet.enrolled.v2"):
+    """For any token but USDC on Base."""
+
+    token: Token
+
+    @property
+    def pays_with(self) -> Token:
+        return self.token
 
 
 class PlanAdopted(Event, frozen=True, tag="plan.adopted"):
     """The settings under which purchases are planned and refused from here on."""
 
     version: Int  # of the planner
-    daily_budget: str  # in atomic units, as is the next
+    daily_budget: str  # in millionths of a dollar, as are the other amounts
     max_price: str
     cohort_per_seller: Int
     suffix_list: Digest  # the Public Suffix List that groups hosts into domains
+    tokens: tuple[Token, ...] = (BASE_TOKEN,)  # one for each network that we buy on
+    test_budget: str = "0"  # a day's, for the test networks among them
 
 
 class BuyingPaused(Event, frozen=True, tag="buying.paused"):
@@ -131,28 +160,33 @@ class PaymentRefused(EndpointEvent, frozen=True, tag="payment.refused"):
 
 class PaymentRefusedV2(PaymentRefused, frozen=True, tag="payment.refused.v2"):
     reason: RefusalReasonV2  # type: ignore[assignment]
-    limit: str | None = None  # the cap, budget or share that stood in the way, in atomic units
+    limit: str | None = None  # the cap, budget or share that stood in the way, in millionths
 
 
 class PurchaseEvent(EndpointEvent, frozen=True):
     """A step of one purchase, which its nonce names."""
 
-    nonce: str
+    nonce: PaymentId
     observed_at: Int
 
 
 class PaymentAuthorized(PurchaseEvent, frozen=True, tag="payment.authorized"):
     """On disk before the signature leaves the process, and charged to the day of its `at`."""
 
-    payer: str
+    payer: Address
     offer: Offer
-    valid_before: Int  # Unix seconds, as signed
+    valid_before: Int  # Unix seconds, as signed; with a `blockhash`, only how long we waited
     x402_version: Int
     shortened: bool = False  # we allowed less time than the seller asked for
     template: Int | None = None  # the seq of the template that made the request
     lane: FirstLane | None = None  # none where the operator named the URL
     block_number: Int | None = None  # the chain's head just before signing
     block_time: Int | None = None  # its Unix seconds
+
+    @property
+    def worth(self) -> int:
+        """Its amount in millionths of a dollar."""
+        return int(self.offer.amount)
 
 
 class PaymentAuthorizedV2(
@@ -166,6 +200,14 @@ class PaymentAuthorizedV2(
     input: Digest | None = None  # of that listing's method and example. A template has none.
     accepted_at: Int | None = None  # the seq of an earlier answer with content to the same guess
     challenge: Digest | None = None  # the live terms; private if the request held a secret
+    decimals: Decimals = USDC_DECIMALS  # of its token
+    blockhash: str | None = None  # on Solana, where a payment expires with its blockhash
+    blockhash_slot: Int | None = None
+    last_valid_height: Int | None = None  # the last block height that accepts it
+
+    @property
+    def worth(self) -> int:
+        return worth(self.offer.amount, self.decimals)
 
     @property
     def declared(self) -> bool:
@@ -201,7 +243,7 @@ class PaymentSettled(PurchaseEvent, frozen=True, tag="payment.settled"):
 
 
 class PaymentUsed(PurchaseEvent, frozen=True, tag="payment.used"):
-    """A settlement whose transaction was not found: USDC shows the nonce used as of this block.
+    """A settlement whose transaction was not found: the nonce is used as of this block.
 
     If the transaction turns up, `payment.settled` follows, or `payment.expired` for a cancellation.
     """
@@ -212,7 +254,7 @@ class PaymentUsed(PurchaseEvent, frozen=True, tag="payment.used"):
 
 
 class PaymentExpired(PurchaseEvent, frozen=True, tag="payment.expired"):
-    """Chain time passed the expiry with the nonce unused, so the amount is free again."""
+    """The chain passed the payment's expiry without it, so the amount is free again."""
 
     block_number: Int
     block_time: Int  # Unix seconds

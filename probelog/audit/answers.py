@@ -10,6 +10,7 @@ from ledger.days import DAY_MS, SECOND_MS, from_iso, to_iso
 from ledger.errors import ProbelogError
 from ledger.events.catalog import Offer
 from ledger.events.other_payments import PaymentRouted
+from ledger.events.tokens import Address, Network
 from ledger.events.wallets import Subject
 from projections.answers import (
     counterparties,
@@ -75,7 +76,8 @@ async def _private_receipt(view: View, card: Mapping[str, Any], head: Checkpoint
         return None
     if decision.recommendation != "ALLOW":
         return None
-    offer = Offer("exact", stated.network, stated.asset, stated.amount, stated.pay_to)
+    asset, pay_to = Address(stated.asset), Address(stated.pay_to)
+    offer = Offer("exact", Network(stated.network), asset, stated.amount, pay_to)
     route = (stated.route_id, stated.provider_id, stated.payer_address, offer, stated.nonce)
     decided = (view.size, view.as_of, view.rules.version)
     paid = PaymentRouted(*route, *decided, stated.tx_hash, stated.block_number, block_time)

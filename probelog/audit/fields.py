@@ -16,7 +16,7 @@ WORD = Basis("word")
 TIME = Basis("word", "not after its entry", "times.Times")
 PROMPT = Basis("word", "within 15 minutes of its entry", "times.Times")
 STEP = Basis("recomputed", "from its authorization", "purchases.Purchases")
-PAYMENT = Basis("outside", "on Base", "payments.PaymentAudit")
+PAYMENT = Basis("outside", "on its chain", "payments.PaymentAudit")
 ON_CHAIN = Basis("outside", "on Base", "chain_facts.check_stated")
 KEYS = Basis("recomputed", "signed by the keys before it", "checkpoints.follow_keys")
 SEAL = Basis("recomputed", "from the day's entries and proofs", "seals.Seals")
@@ -89,8 +89,10 @@ FIELDS: dict[str, dict[str, Basis]] = {
     "vantage.revoked": {"vantage reason": WORD},
     "vantage.reported": {"vantage probes digest signature": BATCH},
     # Our purchases
-    "wallet.enrolled": {"address block_number": PAYMENT, "network": WORD},
-    "plan.adopted": {"version daily_budget max_price cohort_per_seller suffix_list": WORD},
+    "wallet.enrolled": {"address network block_number token": PAYMENT},
+    "plan.adopted": {
+        "version daily_budget max_price cohort_per_seller suffix_list tokens test_budget": WORD
+    },
     "template.added": {"url spec": WORD},
     "template.retired": {"url template": TEMPLATE},
     "payment.refused": {
@@ -111,7 +113,9 @@ FIELDS: dict[str, dict[str, Basis]] = {
             "recomputed", "from its listing and earlier answers", "purchases.Purchases"
         ),
         "template": TEMPLATE,
-        "nonce payer valid_before block_number block_time": PAYMENT,
+        "nonce payer valid_before block_number block_time blockhash blockhash_slot"
+        " last_valid_height": PAYMENT,
+        "decimals": Basis("recomputed", "from its wallet's enrolment", "purchases.Purchases"),
         "observed_at": PROMPT,
         "x402_version lane transfer_method listing input": WORD,
     },
@@ -127,7 +131,7 @@ FIELDS: dict[str, dict[str, Basis]] = {
         **_FATE,
         "fault": Basis("recomputed", "from its cause", "excuses.check_expiry"),
         "cause canceled block_number block_time": PAYMENT._replace(
-            how="on Base, but for the cause `balance_unknown`"
+            how="on its chain, but for the cause `balance_unknown`"
         ),
     },
     "purchase.evaluated": {
@@ -145,9 +149,11 @@ FIELDS: dict[str, dict[str, Basis]] = {
             "recomputed", "from the payments before it", "derived.SingleEntries"
         )
     },
-    "payment.admitted": {"payer nonce pay_to amount tx_hash block_number block_time": PAYMENT},
-    "admission.opened": {"from_block from_time": WORD},
-    "admission.closed": {"block_number": WORD},
+    "payment.admitted": {
+        "payer nonce pay_to amount tx_hash block_number block_time network decimals": PAYMENT
+    },
+    "admission.opened": {"from_block from_time network": WORD},
+    "admission.closed": {"block_number network": WORD},
     # Other people's payments and wallets
     "payment.attested": {"network tx_hash payer pay_to amount block_number block_time": ON_CHAIN},
     "payment.routed": {

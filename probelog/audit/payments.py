@@ -44,7 +44,8 @@ from probelog.audit.entries import Page
 from probelog.audit.report import MAX_NOTES, Check, Wrong
 from probelog.audit.sources import Source
 from probelog.audit.store import Store
-from probers.buying.reconciling import TIMELY_S, authorization_of
+from probers.buying.evm import authorization_of
+from probers.buying.reconciling import TIMELY_S
 from probers.buying.stops import MAX_CLOCK_AHEAD_S, MAX_CLOCK_BEHIND_S
 from probers.chain.errors import CallRefused, ChainUnreadable, NoHistory
 from probers.chain.nonces import (

@@ -16,11 +16,12 @@ from ledger.events.payments import (
 )
 from probelog.audit.context import Context
 from probelog.audit.replaying import Before, Watch
-from probers.offers import unpayable
+from probers.buying.offers import Means
+from probers.offers import is_refused_payee
 from projections.answers.blocklist import is_blocked
 from projections.folds.attempts import ATTEMPTS
 from projections.folds.endpoints import ENDPOINTS
-from projections.rules.networks import BASE, BASE_USDC, is_evm_address
+from projections.rules.networks import BASE, is_evm_address, is_evm_network, is_test_network
 from projections.rules.urls import endpoint_id
 from projections.store.view import View
 
@@ -35,20 +36,27 @@ _WITHOUT_OFFER = (
 @dataclass
 class _Limits:
     plans: list[tuple[int, PlanAdopted]] = field(default_factory=list)  # the last, with their `at`
-    signed: dict[int, int] = field(default_factory=dict)  # atomic units, on each of the last days
     paused: bool = False
+    signed: dict[int, int] = field(default_factory=dict)  # its worth, on each of the last days
+    tested: dict[int, int] = field(default_factory=dict)  # the same, on test networks
 
     def in_force(self, at: int) -> list[PlanAdopted]:
         """The last, and those that it replaced within a day: a run keeps its settings."""
         ends = [*(began for began, _ in self.plans[1:]), at]
         return [plan for (_, plan), end in zip(self.plans, ends, strict=False) if end > at - DAY_MS]
 
-    def charge(self, at: int, amount: str) -> None:
-        day, signed = at // DAY_MS, self.signed
-        self.signed = {
-            day - 1: signed.get(day - 1, 0),
-            day: min(signed.get(day, 0) + int(amount), 2**63),
-        }
+    def days_on(self, network: str) -> dict[int, int]:
+        return self.tested if is_test_network(network) else self.signed
+
+    def charge(self, at: int, network: str, worth: int) -> None:
+        day, days = at // DAY_MS, self.days_on(network)
+        days[day] = min(days.get(day, 0) + worth, 2**63)
+        for old in [one for one in days if one < day - 1]:
+            del days[old]
+
+    def means(self, at: int) -> list[Means]:
+        """Of each plan in force. Before the first plan, we paid on Base."""
+        return [Means(int(plan.max_price), plan.tokens) for plan in self.in_force(at)] or [Means(0)]
 
 
 class Refusals(Watch):
@@ -74,11 +82,11 @@ class Refusals(Watch):
             case PaymentAuthorized() if limits.paused:
                 return "Buying was paused."
             case PaymentAdmitted():
-                limits.charge(entry.at, event.amount)
+                limits.charge(entry.at, event.network, event.worth)
             case PaymentAuthorized():
-                limits.charge(entry.at, event.offer.amount)
+                limits.charge(entry.at, event.offer.network, event.worth)
                 caps = [int(plan.max_price) for plan in limits.in_force(entry.at)]
-                if caps and int(event.offer.amount) > max(caps):
+                if caps and event.worth > max(caps):
                     return f"It pays over the cap in force, {max(caps)}."
             case PaymentRefused():
                 return await self._check(entry, event, await before.view())
@@ -95,15 +103,17 @@ class Refusals(Watch):
             if not (endpoint and offer in endpoint.offers):
                 return "The seller was not asked, and no listing or probe has its offer."
         if refusal.reason in _LIMITED:
-            return self._check_limit(entry, refusal, int(offer.amount))
-        if await self._is_founded(refusal, offer, view):
+            return self._check_limit(entry, refusal, offer)
+        if await self._is_founded(refusal, offer, view, self._limits.means(entry.at)):
             return None
         return f"Its offer and the entries before it give no `{refusal.reason}`."
 
-    def _check_limit(self, entry: Entry, refusal: PaymentRefused, price: int) -> str | None:
+    def _check_limit(self, entry: Entry, refusal: PaymentRefused, offer: Offer) -> str | None:
         reason, plans = str(refusal.reason), self._limits.in_force(entry.at)
         caps = [int(plan.max_price) for plan in plans]
-        budgets = [int(plan.daily_budget) for plan in plans]
+        test = is_test_network(offer.network)
+        budgets = [int(plan.test_budget if test else plan.daily_budget) for plan in plans]
+        price = max(means.price(offer) for means in self._limits.means(entry.at))
         allowed = {"over_cap": caps, "budget_spent": budgets}.get(reason, [])
         if not isinstance(refusal, PaymentRefusedV2):
             limit = min(allowed, default=None)
@@ -119,23 +129,30 @@ class Refusals(Watch):
             return f"Its price of {price} is within the limit of {limit}."
         # Payments that expired count here, since they may have been open just before.
         days = {entry.at // DAY_MS, (entry.at - HOUR_MS) // DAY_MS}
-        signed = max(self._limits.signed.get(day, 0) for day in days)
+        signed = max(self._limits.days_on(offer.network).get(day, 0) for day in days)
         if reason == "budget_spent" and refusal.live and signed + price <= limit:
             return f"Only {signed} of the budget of {limit} had been signed for that day."
         return None
 
-    async def _is_founded(self, refusal: PaymentRefused, offer: Offer, view: View) -> bool:
+    async def _is_founded(
+        self, refusal: PaymentRefused, offer: Offer, view: View, plans: list[Means]
+    ) -> bool:
         """A live refusal may rest on words of the seller's that the ledger does not hold."""
-        key = endpoint_id(refusal.url)
+        key, tokens = endpoint_id(refusal.url), [plan.token_on(offer.network) for plan in plans]
         match str(refusal.reason):
             case "unsupported_network":
-                return offer.network != BASE or not is_evm_address(offer.pay_to)
+                # A purchase that was planned on one budget is not paid from the other.
+                budgets = {is_test_network(t.network) for plan in plans for t in plan.tokens}
+                no_payee = offer.network == BASE and not is_evm_address(offer.pay_to)
+                return None in tokens or no_payee or (refusal.live and len(budgets) > 1)
             case "unsupported_scheme":
                 return refusal.live or offer.scheme != "exact"
             case "domain_mismatch":
-                return refusal.live or offer.asset != BASE_USDC
+                return refusal.live or any(token and token.asset != offer.asset for token in tokens)
             case "unpayable":
-                return refusal.live or unpayable(offer, {}) is not None
+                return refusal.live or is_refused_payee(offer)
+            case "no_fee_payer" | "own_fee_payer" | "no_token_account":
+                return refusal.live and not is_evm_network(offer.network)
             case "free":
                 return int(offer.amount) == 0
             case "payto_blocked":

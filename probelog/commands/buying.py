@@ -11,7 +11,7 @@ from probelog.jobs.reconcile import reconcile_payments
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
 from probers.buying.records import set_paused
 from probers.buying.stops import Stopped
-from probers.chain.errors import ChainUnreadable
+from probers.chain.errors import ChainUnreadable, NoProvider
 from projections.answers.spending import read_spending
 
 if TYPE_CHECKING:
@@ -64,8 +64,10 @@ async def buy(
             raise ProbelogError(
                 f"Buying has stopped, and nothing more was signed. {error}"
             ) from None
+        except NoProvider:
+            raise
         except ChainUnreadable as error:
-            advice = "Nothing more was signed. Check [chain] rpc_url, or try again later."
+            advice = "Nothing more was signed. Check its rpc_url, or try again later."
             raise ChainUnreadable(f"{error} {advice}") from None
     report(summary, _in_words(summary), json=json)
     unpaid = summary.paused or any(result.action != "authorized" for result in summary.results)
@@ -84,6 +86,8 @@ def _in_words(summary: "Summary") -> str:
         lines.append(f"Refused: {summary.refused:,}{_counts(Counter(summary.refusals))}.")
         lines += [f"  {code}: {wording.REFUSALS[code].text}" for code in summary.refusals]
     lines.append(f"Today: {summary.spent_today_usdc} of {summary.daily_budget_usdc} USDC.")
+    if budget := summary.test_budget_usdc:
+        lines.append(f"On test networks: {summary.test_spent_today_usdc} of {budget} test USDC.")
     if summary.forecast:
         lines.append(f"Forecast: {summary.forecast.summary}")
     if summary.paused:
@@ -104,12 +108,14 @@ def _counts(counts: Counter[str]) -> str:
 
 
 async def reconcile(*, data: Data = DEFAULT_DATA, json: Json = False) -> None:
-    """Resolve open payments on chain, by nonce. This needs no wallet key and spends nothing."""
+    """Resolve open payments on their chains. This needs no wallet key and spends nothing."""
     async with open_deployment(data, appending=True) as deployment:
         try:
             done = await reconcile_payments(deployment, trace_all=True)
+        except NoProvider:
+            raise
         except ChainUnreadable as error:
-            advice = "Open payments stay pending. Check [chain] rpc_url, or try again later."
+            advice = "Open payments stay pending. Check its rpc_url, or try again later."
             raise ChainUnreadable(f"{error} {advice}") from None
         admission = await admit_lost_payments(deployment)
     text = f"{done.settled:,} settled, {done.expired:,} expired, {done.pending:,} still pending."
@@ -122,7 +128,7 @@ async def reconcile(*, data: Data = DEFAULT_DATA, json: Json = False) -> None:
     if done.untraced:
         text += (
             f" Settled, with the transaction not found: {done.untraced:,}. To find them, add a"
-            " provider with logs or more history to [chain] rpc_url."
+            " provider with logs or more history to that chain's rpc_url."
         )
     if admission.admitted:
         text += f" Payments admitted that the restored ledger lacked: {len(admission.admitted):,}."

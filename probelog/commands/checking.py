@@ -9,19 +9,20 @@ from cyclopts import Parameter
 
 from api.pages.wording import L0, L2, OUTCOMES
 from ledger.errors import UsageError
+from ledger.events.tokens import USDC_DECIMALS
 from ledger.masking import hide
 from probelog.deployment import open_deployment
 from probelog.self_check import Asked, Checked, Paid, check_seller
 from probelog.settings import FILE_NAME
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
-from probers.buying.settings import USDC_DECIMALS
-from probers.buying.wallet import KEY_VARIABLE, Wallet, wallet_key
+from probers.buying.chains import wallet_for
+from probers.buying.wallet import KEY_VARIABLE, Wallet
 from probers.catalog.examples import MAX_BODY_CHARS
 from probers.catalog.listings import MAX_LISTING_BYTES
 from probers.checking.documents import parse
 from probers.liveness.requests import SAFE_METHODS
 from probers.outbound.addresses import is_public, literal_address
-from projections.rules.networks import network_name
+from projections.rules.networks import BASE, network_name
 from projections.rules.urls import host_of, normalise_url
 
 _PRICE = re.compile(r"\$?([0-9]{0,6})(?:\.([0-9]{1,6}))?")
@@ -129,11 +130,10 @@ def _json(content: bytes, name: str, max_bytes: int) -> Any:
 
 
 async def _wallet(data: Path) -> Wallet:
-    if (key := wallet_key()) is None:
+    if (wallet := wallet_for(BASE)) is None:
         raise UsageError(
             f"--pay needs {KEY_VARIABLE}: the private key of a wallet of yours with USDC on Base."
         )
-    wallet = Wallet(key)
     if (data / FILE_NAME).is_file():
         async with open_deployment(data) as observatory:
             if wallet.address in (await observatory.spending()).wallets:

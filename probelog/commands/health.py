@@ -26,7 +26,7 @@ async def _stand_in_for_the_service(deployment: Deployment) -> None:
     """Folds what is new and, if no service does, looks at a chain that this ledger has used."""
     spending = await deployment.spending()
     posted = await Posted.read(deployment)
-    if not posted.running and CHAIN.enabled(deployment) and (spending.wallets or posted.chain):
+    if not posted.running and CHAIN.enabled(deployment) and (spending.wallets or posted.chains):
         await CHAIN.run(deployment)
 
 

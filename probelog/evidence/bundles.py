@@ -176,7 +176,7 @@ async def _verdict(view: View, endpoint: Endpoint, entries: int) -> Verdict:
         counted=scores.attempts,
         delivered=scores.delivered,
         kept=[
-            Kept(p.seq, f"{as_usdc(p.amount):f}", p.network, p.pay_to, p.tx_hash)
+            Kept(p.seq, f"{as_usdc(p.worth):f}", p.network, p.pay_to, p.tx_hash)
             for p in endpoint.purchases
             if p.seq in weighed and p.counted and p.outcome == "paid_undelivered"
         ],

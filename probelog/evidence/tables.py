@@ -256,7 +256,7 @@ def _probe(event: EndpointProbed) -> Row:
 
 
 def _purchase(bought: Bought) -> Row:
-    """Only USDC is ever paid. That of a test network is worth nothing, and is null."""
+    """Only dollar tokens are paid. Those of a test network are worth nothing, and are null."""
     one = bought.purchase
     real = not is_test_network(one.network)
     return {
@@ -264,13 +264,13 @@ def _purchase(bought: Bought) -> Row:
         **_named(bought.url),
         "payee": one.pay_to,
         "network": one.network,
-        "price_usdc": _usdc(one.amount) if real else None,
+        "price_usdc": _usdc(str(one.worth)) if real else None,
         "asset": one.asset,
         "amount": one.amount,
         "test_network": not real,
         "payer": bought.payer,
         "nonce": one.nonce,
-        "usdc": _usdc(one.amount if one.settled else "0") if real else None,
+        "usdc": _usdc(str(one.worth if one.settled else 0)) if real else None,
         "transaction": one.tx_hash,
         "outcome": one.outcome,
         "cause": one.cause,
@@ -285,14 +285,17 @@ def _purchase(bought: Bought) -> Row:
 def _admitted(entry: Entry, event: PaymentAdmitted) -> Row:
     """A payment that a restored ledger had lost. It names no endpoint, but its money is spent."""
     paid_at = min(event.block_time * SECOND_MS, entry.at) if event.block_time else entry.at
+    real = not is_test_network(event.network)
     return {
         **_when(entry.seq, paid_at),
-        **dict.fromkeys(("test_network", "kept", "counted_in_score", "retracted"), False),
+        **dict.fromkeys(("kept", "counted_in_score", "retracted"), False),
+        "network": event.network,
+        "test_network": not real,
         "payee": event.pay_to,
         "amount": event.amount,
         "payer": event.payer,
         "nonce": event.nonce,
-        "usdc": _usdc(event.amount),
+        "usdc": _usdc(str(event.worth)) if real else None,
         "transaction": event.tx_hash,
         "outcome": "admitted",
     }

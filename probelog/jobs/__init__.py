@@ -34,7 +34,7 @@ class Job:
 
 
 def has_rpc(deployment: Deployment) -> bool:
-    return deployment.settings.chain.rpc_url is not None
+    return any(chain.urls for chain in deployment.settings.networks.values())
 
 
 def on_first_run(function: str, **options: object) -> Callable[[Deployment], Awaitable[object]]:

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from ledger.days import DAY_MS, HOUR_MS, SECOND_MS, to_iso
 from ledger.errors import ProbelogError
+from ledger.events.tokens import worth
 from ledger.masking import masked
 from ledger.storage.appender import MAX_CLOCK_JUMP_MS
 from ledger.storage.log import Ledger
@@ -28,11 +29,13 @@ from probelog.operator.sanctions import sanctions_lists
 from probelog.operator.service_checks import Check, Doubt, Off, Services
 from probelog.service.board import Problem, record_findings
 from probelog.settings import FILE_NAME, Settings
-from probelog.wiring import open_base, open_operator_client
+from probelog.wiring import open_operator_client, open_paying
+from probers.buying.chains import kind_of, wallet_for
 from probers.buying.settings import in_usdc
 from probers.buying.stops import check_clock, check_disk
-from probers.buying.wallet import KEY_VARIABLE, Wallet, wallet_key
+from probers.chain.settings import PayingChain
 from probers.outbound.failures import CLOCK_TOLERANCE_S
+from projections.rules.networks import BASE, network_title
 
 CHECK_DEADLINE_S = 90
 EXAMINE_EVERY_MS = 6 * HOUR_MS
@@ -82,7 +85,9 @@ async def examine_for_health(deployment: Deployment) -> None:
             say("doctor.found", check=one.check, finding=one.finding, fix=one.fix)
     found = [one for one in known if one.check in settled] + fresh
     _examined[deployment.ledger] = at, found
-    spared = {one.check for one in found if one.check in _ONE_IS_ENOUGH and one.state != "fail"}
+    spared = {
+        one.check for one in found if one.check.startswith(_ONE_IS_ENOUGH) and one.state != "fail"
+    }
     failed = [one for one in found if one.state == "fail"]
     await record_findings(
         deployment,
@@ -179,7 +184,6 @@ class _Machine:
             "clock": self._clock,
             "disk": self._disk,
             "settings": self._settings,
-            "wallet": self._wallet,
             "forecast": self._forecast,
             "blocklist": self._blocklist,
             "copies": self._copies,
@@ -188,7 +192,12 @@ class _Machine:
         }
         if self._services.surveys:
             yield Check("logs", "", "", self._logs)
-        yield from (Check(name, "", "", ask) for name, ask in asks.items())
+        for name, ask in asks.items():
+            yield Check(name, "", "", ask)
+            if name == "settings":
+                for chain in self._deployment.settings.paying:
+                    target = "" if chain.network == BASE else network_title(chain.network)
+                    yield Check("wallet", target, "", partial(self._wallet, chain))
 
     async def _logs(self) -> str:
         if all((found.logs_s or 0) < DAY_MS // SECOND_MS for found in self._services.surveys):
@@ -214,7 +223,8 @@ class _Machine:
                 "control URLs'. Set it right, and keep it so with NTP."
             )
         if services.heads and not services.clock_ahead_s:
-            check_clock(*min(services.heads, key=lambda seen: seen[0] - seen[1].time * SECOND_MS))
+            closest = min(services.heads, key=lambda seen: seen[0] - seen[1].time * SECOND_MS)
+            check_clock(*closest, BASE)
         if now - last_at > MAX_CLOCK_JUMP_MS:
             raise ProbelogError(
                 f"It is over {MAX_CLOCK_JUMP_MS // DAY_MS} days past the last entry, so nothing is "
@@ -245,23 +255,25 @@ class _Machine:
             )
         return f"{FILE_NAME} is valid, and closed to other users."
 
-    async def _wallet(self) -> str:
-        deployment, buying = self._deployment, self._deployment.settings.buying
-        spending = await deployment.spending()
-        if key := wallet_key():
-            address = Wallet(key).address
-        elif spending.wallets and deployment.settings.chain.urls:
-            address = spending.wallets[-1]
-        else:
-            raise Off("Nothing is bought.", f"Set {KEY_VARIABLE} to a funded wallet of its own.")
-        async with open_base(deployment) as chain:
-            balance = await chain.usdc_balance(address)
-        holds, fix = f"{address} holds {in_usdc(balance)} USDC", "Send it USDC on Base."
+    async def _wallet(self, paying: PayingChain) -> str:
+        deployment, network = self._deployment, paying.network
+        spending, budget = (
+            await deployment.spending(),
+            deployment.settings.buying.budget_on(network),
+        )
+        held, enrolled = wallet_for(network), spending.wallet_on(network) if paying.urls else None
+        if not (address := held.address if held else enrolled):
+            variable = kind_of(network).key_variable
+            raise Off("Nothing is bought.", f"Set {variable} to a funded wallet of its own.")
+        async with open_paying(deployment, paying.money) as chain:
+            balance = worth(await chain.balance(address), paying.decimals)
+        holds = f"{address} holds {in_usdc(balance)} USDC"
+        fix = f"Send it USDC on {network_title(network)}."
         if spending.paused_at is not None:
             raise Doubt(f"{holds}, and buying is paused.", "Run `probelog buy --resume`.")
-        if buying.daily_budget and not balance:
+        if budget and not balance:
             raise ProbelogError(f"{holds}. {fix}")
-        if balance < buying.daily_budget:
+        if balance < budget:
             raise Doubt(f"{holds}, less than a day's budget.", fix)
         return f"{holds}."
 

@@ -27,10 +27,13 @@ from probelog.deployment import Deployment
 from probelog.jobs.catalog import configured_sources
 from probelog.operator.sanctions import HEAD_BYTES, download, published_on
 from probelog.wiring import open_rpc
+from probers.buying.chains import kind_of
 from probers.buying.stops import check_clock
 from probers.catalog.listings import stated_url
 from probers.catalog.pages import parse_page, read_file
 from probers.catalog.sources import is_url
+from probers.chain.memory import Memory
+from probers.chain.settings import PayingChain
 from probers.chain.shapes import Block
 from probers.chain.survey import Survey, survey
 from probers.checking import judge
@@ -39,7 +42,7 @@ from probers.liveness.controls import clock_ahead_s
 from probers.wallets.blockscout import EXPLORER_KEY_VARIABLE, Blockscout
 from probers.wallets.settings import ScoredChain
 from projections.folds.templates import TEMPLATES
-from projections.rules.networks import BASE
+from projections.rules.networks import BASE, network_name, network_title
 
 TIMEOUT_S = 20
 MAX_REPLY_BYTES = 64 * 1024 * 1024  # a catalog that does not page sends everything
@@ -91,6 +94,10 @@ class Services:
             yield check("control", url, "[network] control_urls", self._control)
         for url in settings.chain.urls:
             yield check("rpc", url, "[chain] rpc_url", self._rpc)
+        for paying in settings.chains:
+            name, setting = f"rpc {network_name(paying.network)}", "its table in [[chains]]"
+            for url in paying.urls:
+                yield check(name, url, setting, partial(self._paying_rpc, paying))
         for network, chain in settings.counterparties.chains_by_network(None).items():
             for url in replace(settings.chain, rpc_url=chain.rpc_url).urls:
                 setting = "rpc_url in [[counterparties.chains]]"
@@ -144,9 +151,20 @@ class Services:
             [found] = await survey(chain)
         if found.problem:
             raise Unavailable(found.problem)
-        check_clock(*seen)
+        check_clock(*seen, BASE)
         self.surveys.append(found)
         return found.summary
+
+    async def _paying_rpc(self, paying: PayingChain, url: str) -> str:
+        deployment, alone = self._deployment, replace(paying, rpc_url=url)
+        async with kind_of(paying.network).open(alone, deployment.transport, Memory()) as chain:
+            head = await chain.head()
+            check_clock(deployment.ledger.clock(), head, paying.network)
+            await chain.check()
+        return (
+            f"It is at block {head.number:,} of {network_title(paying.network)}, "
+            "and the token is as its table says."
+        )
 
     async def _other_rpc(self, network: str, url: str) -> str:
         async with open_rpc(self._deployment, url, network) as chain:

@@ -73,7 +73,7 @@ class ChainState(Notice, frozen=True):
 
 
 class Balance(Notice, frozen=True):
-    amount: int  # atomic units of USDC
+    amount: int  # in millionths of a dollar
 
 
 N = TypeVar("N", bound=Notice)

@@ -11,6 +11,7 @@ from typing import Self
 from api.health import BuyingHealth, Health, JobHealth, ProjectionLag, ServiceHealth, StopHealth
 from ledger.days import DAY_MS, MINUTE_MS, SECOND_MS, day_of, to_iso
 from ledger.entries import decode_envelope
+from ledger.events.tokens import Network
 from probelog.deployment import Deployment
 from probelog.jobs import Job, Standing
 from probelog.jobs.buy_schedule import BUY
@@ -32,6 +33,7 @@ from projections.answers.stamp import iso_or_null
 from projections.answers.state import probes_in_last_day
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.spending import Spending
+from projections.rules.networks import network_name, network_title
 from projections.store.view import NotReady
 
 MAX_LAG_MS = MINUTE_MS
@@ -49,7 +51,7 @@ class Posted:
     latest: Heartbeat | None
     failures: dict[str, Failure]
     findings: dict[str, Findings]
-    chain: ChainState | None
+    chains: dict[Network, ChainState]  # of those that we buy on
     balances: dict[str, Balance]
 
     @classmethod
@@ -62,12 +64,14 @@ class Posted:
             for job, found in (await read_notices(deployment, Findings)).items()
             if running or now - found.at < FINDINGS_OUTLIVE_SERVICE_MS
         }
+        states = await read_notices(deployment, ChainState) if has_rpc else {}
+        networks = [chain.network for chain in deployment.settings.paying]
         return cls(
             running,
             (running or beats)[-1] if beats else None,
             await read_notices(deployment, Failure),
             findings,
-            (await read_notices(deployment, ChainState)).get("base") if has_rpc else None,
+            {n: states[network_name(n)] for n in networks if network_name(n) in states},
             await read_notices(deployment, Balance),
         )
 
@@ -79,8 +83,7 @@ class Posted:
             for problem in (*findings.problems, *findings.warnings)
         ]
         found += [(job, f.problem) for job, f in self.failures.items() if f.since is not None]
-        if self.chain and self.chain.stop:
-            found.append((CHAIN.name, self.chain.stop.problem))
+        found += [(CHAIN.name, one.stop.problem) for one in self.chains.values() if one.stop]
         return [f"{job}: {problem.detail}" for job, problem in found if problem.detail]
 
 
@@ -124,13 +127,17 @@ def _each_once(sentences: Sequence[str]) -> list[str]:
 
 def _buying(deployment: Deployment, posted: Posted, spending: Spending) -> BuyingHealth:
     """A running service knows whether it has a key. Without one, an enrolled wallet says so."""
-    wallet = spending.wallets[-1] if spending.wallets else None
-    balance = posted.balances.get(wallet or "")
+    networks = [chain.network for chain in deployment.settings.paying]
+    first = next(filter(spending.wallet_on, networks), networks[0])
+    wallet = spending.wallet_on(first)
+    balance = posted.balances.get(f"{first} {wallet}")
+    stops = {network: _stop(deployment, posted, spending, network) for network in networks}
     enabled = _runs(BUY, posted) if posted.running else wallet is not None
     return BuyingHealth(
         enabled=enabled,
         paused=spending.paused_at is not None,
-        stopped=_stop(deployment, posted, spending) if enabled else None,
+        stopped=stops[first] if enabled and all(stops.values()) else None,
+        stopped_on={network: stop for network, stop in stops.items() if enabled and stop},
         wallet=wallet,
         balance=balance.amount / ATOMIC_PER_USDC if balance else None,
         balance_at=iso_or_null(balance.at if balance else None),
@@ -138,13 +145,15 @@ def _buying(deployment: Deployment, posted: Posted, spending: Spending) -> Buyin
     )
 
 
-def _stop(deployment: Deployment, posted: Posted, spending: Spending) -> StopHealth | None:
+def _stop(
+    deployment: Deployment, posted: Posted, spending: Spending, network: Network
+) -> StopHealth | None:
     try:
         check_disk(deployment.folder, deployment.settings.buying)  # a full one takes no notice
-        check_admitted(spending)
+        check_admitted(spending, network, deployment.ledger.clock())
     except Stopped as stopped:
         return StopHealth(cause=stopped.cause, reason=str(stopped))
-    stop = posted.chain.stop if posted.chain else None
+    stop = posted.chains[network].stop if network in posted.chains else None
     return StopHealth(cause=stop.cause, reason=stop.problem.sentence) if stop else None
 
 
@@ -159,11 +168,12 @@ async def _job(job: Job, deployment: Deployment, posted: Posted, buying: BuyingH
         enabled = _runs(job, posted) if posted.running else job.enabled(deployment)
     standing, found = await _standing(job, deployment), posted.findings.get(job.name, Findings(0))
     late = [*standing.overdue, *(problem.sentence for problem in found.problems)]
-    # Every new ledger waits for its first sanctions list, and that job says when it is late.
-    if job is BUY and (stop := buying.stopped) and stop.cause != "sanctions" and not buying.paused:
-        late.append(f"Buying has stopped. {stop.reason}")
-    if job is CHAIN and (chain := posted.chain) and chain.stop and not chain.readable:
-        late.append(chain.stop.problem.sentence)
+    if job is BUY and not buying.paused:
+        late += _stop_sentences(buying)
+    if job is CHAIN:
+        late += [
+            c.stop.problem.sentence for c in posted.chains.values() if c.stop and not c.readable
+        ]
     failure = posted.failures.get(job.name)
     since = failure.since if failure and posted.running else None
     if not late and since and deployment.ledger.clock() - since > FAILING_FOR_MS:
@@ -176,6 +186,18 @@ async def _job(job: Job, deployment: Deployment, posted: Posted, buying: BuyingH
         overdue=late if enabled else [],
         warnings=[warning.sentence for warning in found.warnings if enabled],
     )
+
+
+def _stop_sentences(buying: BuyingHealth) -> list[str]:
+    """Every new ledger waits for its first sanctions list, and that job says when it is late."""
+    sentences = (
+        f"Buying has stopped. {stop.reason}"
+        if buying.stopped
+        else f"Buying has stopped on {network_title(network)}. {stop.reason}"
+        for network, stop in buying.stopped_on.items()
+        if stop.cause != "sanctions"
+    )
+    return list(dict.fromkeys(sentences))
 
 
 async def _projected(deployment: Deployment) -> tuple[int, int, int, Spending, list[str]]:

@@ -6,15 +6,18 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ledger.days import DAY_MS, day_of
 from ledger.errors import UsageError
 from ledger.events.catalog import Offer
 from ledger.events.payments import Lane, PlanAdopted
 from ledger.storage.log import Ledger
 from probers.buying.candidates import as_candidate
+from probers.buying.offers import Means
 from probers.buying.plan import Slot, explain, is_waiting, plan
 from probers.buying.prospects import Prospect, listed_keys, read_prospects, screen
-from probers.buying.quotes import check_not_blocked
+from probers.buying.quotes import Quote, check_not_blocked
 from probers.buying.records import Refusal
 from probers.buying.refusals import Refused
 from probers.buying.seats import Candidate, Seat, seats_for
@@ -23,6 +26,7 @@ from probers.buying.shares import Draw, Draws, share_of
 from projections.answers.lookup import find_endpoint
 from projections.answers.spending import read_spending
 from projections.folds.claims import DISPUTES
+from projections.rules.networks import is_test_network
 from projections.rules.terms import WINDOW_MS
 from projections.rules.urls import endpoint_id, host_of, normalise_url, split_url
 from projections.store.view import View
@@ -48,19 +52,33 @@ class Agenda:
     unreachable: list[tuple[Prospect, str]] = field(default_factory=list)  # by our own rules
     spare: int = 0  # of today's budget, beyond what the plan needs
 
-    def check_price(self, offer: Offer, planned: Candidate) -> None:
+    def check_price(self, quote: Quote, planned: Candidate) -> None:
         """A live price far above the planned one is paid only from spare money. Raises Refused.
 
         Otherwise a cheap listing could take what the plan kept for others.
         """
-        price, limit = int(offer.amount), PRICE_TOLERANCE * planned.price
+        price, limit = quote.price, PRICE_TOLERANCE * planned.price
         if price > limit + self.spare:
             detail = (
                 f"It asks {in_usdc(price)} USDC, and was planned at {in_usdc(planned.price)}. "
                 "It is planned anew at this price."
             )
-            raise Refused("price_changed", detail, offer, limit)
+            raise Refused("price_changed", detail, quote.offer, limit)
         self.spare -= max(0, price - limit)
+
+    def take_tests(self) -> "Agenda":
+        """Moves what is on test networks to an agenda of its own, since it has its own budget."""
+
+        def is_test(offer: Offer | None) -> bool:
+            return offer is not None and is_test_network(offer.network)
+
+        tests = Agenda(
+            [errand for errand in self.errands if is_test(errand.offer)],
+            [refusal for refusal in self.refusals if is_test(refusal.refused.offer)],
+        )
+        self.errands = [errand for errand in self.errands if not is_test(errand.offer)]
+        self.refusals = [refusal for refusal in self.refusals if not is_test(refusal.refused.offer)]
+        return tests
 
     @property
     def unprobed(self) -> list[Errand]:
@@ -88,7 +106,7 @@ async def endpoint_keys(view: View, urls: Sequence[str], *, passing_only: bool) 
 async def screened(
     view: View,
     keys: list[str],
-    max_price: int,
+    means: Means,
     own_wallets: Collection[str],
     forbidden: Callable[[str], str | None],
     ledger: Ledger,
@@ -96,7 +114,7 @@ async def screened(
     agenda, forbidden, cleared = Agenda(), cache(forbidden), set[str]()
     async for prospect in read_prospects(ledger, view, keys):
         try:
-            offer = screen(prospect, max_price, own_wallets)
+            offer = screen(prospect, means, own_wallets)
             if offer.pay_to not in cleared:
                 await check_not_blocked(view, offer)
                 cleared.add(offer.pay_to)
@@ -121,16 +139,25 @@ class Outlook(NamedTuple):
 
 
 async def read_outlook(
-    view: View, errands: Iterable[Errand], draws: Draws, settings: PlanAdopted, now: int
+    view: View,
+    errands: Iterable[Errand],
+    means: Means,
+    draws: Draws,
+    settings: PlanAdopted,
+    now: int,
 ) -> Outlook:
-    disputed = await _disputed(view, now)
+    """For errands that share the budget of `draws`. The outlook's `daily_budget` is that one."""
+    disputed, domain_of = await _disputed(view, now), draws.domain_of
+    if draws.test:
+        settings = structs.replace(settings, daily_budget=settings.test_budget)
     candidates = (
-        as_candidate(e.prospect, e.offer, draws.domain_of, disputed.get(e.prospect.url, 0), now)
+        as_candidate(e.prospect, e.offer, means, domain_of, disputed.get(e.prospect.url, 0), now)
         for e in errands
     )
     # For a large catalog this takes seconds, during which probes must still be timed truly.
     seats = await asyncio.to_thread(lambda: seats_for(list(candidates), settings))
-    left = int(settings.daily_budget) - (await read_spending(view)).spent_on(day_of(now))
+    spent = (await read_spending(view)).spent_on(day_of(now), test=draws.test)
+    left = int(settings.daily_budget) - spent
     return Outlook(seats, draws.all, settings, max(0, left), now)
 
 

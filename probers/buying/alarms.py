@@ -1,8 +1,12 @@
 """What the operator must hear about: trouble with buying that is no single seller's."""
 
+from collections import defaultdict
+
 from ledger.days import DAY_MS, HOUR_MS, SECOND_MS, to_iso
+from probers.chain.settings import rpc_setting
 from projections.folds.outages import ALARMING_MS, Outages
 from projections.folds.spending import Spending
+from projections.rules.networks import BASE, network_title
 from projections.rules.outages import is_wallet_refusal
 
 REFUSING_HOSTS = 3
@@ -10,13 +14,15 @@ RESOLVE_WITHIN_MS = HOUR_MS
 SETTLE_WITHIN_MS = 2 * DAY_MS
 
 
-def empty_wallet(spending: Spending) -> str | None:
-    if spending.unfunded_at is None or not spending.wallets:
-        return None
-    return (
-        f"The wallet {spending.wallets[-1]} could not cover a purchase at "
-        f"{to_iso(spending.unfunded_at)}. Send it USDC on Base. No score is affected."
-    )
+def empty_wallets(spending: Spending) -> list[str]:
+    """On the networks that are still bought on."""
+    bought_on = {token.network for token in spending.plan.tokens} if spending.plan else {BASE}
+    return [
+        f"The wallet {wallet} could not cover a purchase at {to_iso(at)}. "
+        f"Send it USDC on {network_title(network)}. No score is affected."
+        for network, at in spending.unfunded.items()
+        if network in bought_on and (wallet := spending.wallet_on(network))
+    ]
 
 
 def nothing_settles(spending: Spending, created_at: int, now: int) -> str | None:
@@ -53,11 +59,15 @@ def across_sellers(outages: Outages, now: int) -> list[str]:
     return alarms
 
 
-def unresolved_payments(spending: Spending, now: int) -> str | None:
-    expiries = [p.authorized.valid_before * SECOND_MS for p in spending.open if not p.resolved]
-    if not (late := [expiry for expiry in expiries if now - expiry > RESOLVE_WITHIN_MS]):
-        return None
-    return (
-        f"Payments past their expiry and not resolved on chain: {len(late):,}, the oldest since "
-        f"{to_iso(min(late))}. Check [chain] rpc_url, then run `probelog reconcile`."
-    )
+def unresolved_payments(spending: Spending, now: int) -> list[str]:
+    late = defaultdict[str, list[int]](list)
+    for purchase in spending.open:
+        expiry = purchase.authorized.valid_before * SECOND_MS
+        if not purchase.resolved and now - expiry > RESOLVE_WITHIN_MS:
+            late[purchase.network].append(expiry)
+    return [
+        f"Payments past their expiry and not resolved on chain: {len(expiries):,}, the oldest "
+        f"since {to_iso(min(expiries))}. Check {rpc_setting(network)}, then run "
+        "`probelog reconcile`."
+        for network, expiries in late.items()
+    ]

@@ -24,11 +24,12 @@ from probers.checking.bodies import read_json
 from probers.checking.documents import words_of
 from probers.checking.evaluation import Answer
 from probers.checking.masks import mask_secrets
+from projections.rules.networks import normalise_transaction
 
 PIECE_CHARS = 24  # a whole number of base64 groups, and too long to match by chance
 MAX_REASON_CHARS = 500
 MAX_REASONS = 20
-_CLAIM = re.compile(rb'"(?:transaction|txHash)"\s*:\s*"(0x[0-9a-fA-F]{64})"')
+_CLAIM = re.compile(rb'"(?:transaction|txHash)"\s*:\s*"(0x[0-9a-fA-F]{64}|[1-9A-Za-z]{64,88})"')
 _REASON_KEY = re.compile(r"err|reason|message|msg|detail|code|title", re.IGNORECASE)
 _TERMS_KEYS = frozenset({"accepts", "extensions", "resource", "input", "example"})
 _NOT_CHARGED = re.compile(
@@ -116,7 +117,7 @@ def answer_event(
 def _claimed_transaction(headers: httpx.Headers, payment: Payment) -> str | None:
     for receipt in _decoded(headers, *RECEIPT_HEADERS):
         if claim := _CLAIM.search(mask_payment(receipt, payment)):
-            return claim[1].decode().lower()
+            return normalise_transaction(claim[1].decode())
     return None
 
 

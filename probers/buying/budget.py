@@ -14,21 +14,26 @@ from ledger.events.payments import (
     BuyingPaused,
     BuyingResumed,
     PaymentAuthorized,
+    PaymentAuthorizedV2,
     PaymentExpired,
     PaymentRefused,
 )
+from ledger.events.tokens import worth
 from ledger.storage.log import Ledger
 from probers.buying.purse import Funds
 from probers.buying.records import caught_up
 from probers.buying.refusals import Refused, Skipped
 from probers.buying.settings import in_usdc
+from probers.buying.shares import Draws
 from probers.buying.stops import check_admitted, check_budget_day
 from projections.folds.attempts import Attempts
 from projections.folds.spending import Spending, spend
+from projections.rules.networks import is_test_network
 from projections.rules.urls import host_of
 from projections.rules.windows import next_window
 
 MAX_UNRECORDED_MS = 10 * MINUTE_MS  # much later, and the audit would take it for backdated
+SIGNED_BEFORE = "This very payment was signed before. It stays due."
 
 # Settlements are left out: one recorded after the balance was read would free it twice.
 _BEARING_ON_IT = (
@@ -44,24 +49,28 @@ _BEARING_ON_IT = (
 )
 
 
-def check_budget(offer: Offer, spending: Spending, budget: int, at: int) -> None:
-    left = max(0, budget - spending.spent_on(day_of(at)))
-    if int(offer.amount) > left:
-        detail = f"{in_usdc(left)} USDC is left of today's budget."
+def check_budget(offer: Offer, price: int, spending: Spending, budget: int, at: int) -> None:
+    test = is_test_network(offer.network)
+    left = max(0, budget - spending.spent_on(day_of(at), test=test))
+    if price > left:
+        detail = f"{in_usdc(left)} USDC is left of today's {'test ' * test}budget."
         raise Refused("budget_spent", detail, offer, budget)
 
 
-def check_funds(offer: Offer, spending: Spending, payer: str, balance: int) -> None:
-    free = max(0, balance - spending.reserved(payer))
+def check_funds(signed: PaymentAuthorizedV2, spending: Spending, balance: int) -> None:
+    offer = signed.offer
+    free = max(0, balance - spending.reserved(offer.network, signed.payer))
     if int(offer.amount) > free:
-        detail = f"The wallet has {in_usdc(free)} USDC beyond its open authorizations."
+        dollars = in_usdc(worth(free, signed.decimals))
+        detail = f"The wallet has {dollars} USDC beyond its open authorizations."
         raise Refused("wallet_unfunded", detail, offer)
 
 
 async def reserve(
     ledger: Ledger,
-    authorized: PaymentAuthorized,
+    authorized: PaymentAuthorizedV2,
     funds: Funds,
+    draws: Draws,
     bought_at: int | None,
     budget: int,
     blobs: Iterable[Blob] = (),
@@ -70,8 +79,9 @@ async def reserve(
 
     Raises Refused, Skipped or Stopped, having appended none.
 
-    `bought_at` is the endpoint's last purchase, as of `funds` or later.
+    `bought_at` is the endpoint's last purchase. It and `draws` are as of `funds` or later.
     """
+    offer, price = authorized.offer, authorized.worth
 
     def decide(at: int, unseen: Sequence[Entry]) -> list[Event]:
         spending = reduce(spend, unseen, funds.spending)
@@ -79,7 +89,9 @@ async def reserve(
             raise Skipped("Buying is paused.")
         if ledger.clock() - authorized.observed_at > MAX_UNRECORDED_MS:
             raise Skipped("This machine slept or stalled after signing. It stays due.")
-        check_admitted(spending)
+        if any(p.authorized.nonce == authorized.nonce for p in spending.open):
+            raise Skipped(SIGNED_BEFORE)
+        check_admitted(spending, offer.network, at)
         check_budget_day(at, funds.head)
         host = host_of(authorized.url)
         if any(isinstance(e.event, HostExcluded) and e.event.host == host for e in unseen):
@@ -87,9 +99,9 @@ async def reserve(
         last = caught_up(Attempts(bought_at), authorized.url, unseen).bought_at
         if authorized.lane and last and at < next_window(authorized.lane, last):
             raise Skipped("It was already bought in this window.")
-        check_budget(authorized.offer, spending, budget, at)
-        funds.draws.check(authorized.url, authorized.offer, budget, at, unseen)
-        check_funds(authorized.offer, spending, authorized.payer, funds.balance)
+        check_budget(offer, price, spending, budget, at)
+        draws.check(authorized.url, offer, price, budget, at, unseen)
+        check_funds(authorized, spending, funds.balance)
         return [authorized]
 
     await ledger.append_if(decide, types=_BEARING_ON_IT, since=funds.size, blobs=blobs, keep=True)

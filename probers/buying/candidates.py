@@ -6,6 +6,7 @@ from itertools import takewhile
 from ledger.days import DAY_MS
 from ledger.events.catalog import Offer
 from ledger.events.payments import Lane
+from probers.buying.offers import Means
 from probers.buying.prospects import Prospect
 from probers.buying.refusals import MONEY_REASONS
 from probers.buying.seats import Candidate
@@ -24,14 +25,15 @@ _PASSING_REASONS = frozenset({"payto_changed", "price_changed", "no_challenge"})
 
 
 def as_candidate(
-    prospect: Prospect, offer: Offer, domain_of: DomainOf, disputed_at: int, now: int
+    prospect: Prospect, offer: Offer, means: Means, domain_of: DomainOf, disputed_at: int, now: int
 ) -> Candidate:
     endpoint, attempts, host = prospect.endpoint, prospect.attempts, host_of(prospect.url)
-    purchases = [p for p in endpoint.purchases if not is_test_network(p.network)]
+    price, test = means.price(offer), is_test_network(offer.network)
+    purchases = [p for p in endpoint.purchases if is_test_network(p.network) == test]
     recent = within(purchases, WINDOW_MS, now)
     undelivered = takewhile(lambda p: p.outcome != "delivered", reversed(purchases))
     losses = [p.recorded_at for p in undelivered if is_lost(p)]
-    quoted = attempts.quoted if attempts.quoted_at > now - WINDOW_MS else 0
+    quoted = attempts.quoted if attempts.quoted_at > now - WINDOW_MS else None
     calls = [(source.calls_30d or "")[:MAX_COUNT_DIGITS] for source in endpoint.sources]
     unbuyable, retry_at = False, 0
     if (refusal := attempts.refusal) and refusal.live and refusal.reason not in MONEY_REASONS:
@@ -44,7 +46,7 @@ def as_candidate(
         host=host,
         domain=domain_of(host),
         pay_to=offer.pay_to,
-        price=max(int(offer.amount), quoted, *(int(p.amount) for p in recent)),
+        price=max(price, means.price(quoted or offer), *(p.worth for p in recent)),
         calls_30d=max((int(count) for count in calls if count.isdecimal()), default=0),
         templated=prospect.template is not None,
         submitted=is_submitted(endpoint),
@@ -57,7 +59,7 @@ def as_candidate(
         mixed=len({_result(p) for p in recent if p.counted}) > 1,
         unbuyable=unbuyable,
         retry_at=retry_at,
-        doubt=_doubt(prospect, offer, recent, disputed_at, now),
+        doubt=_doubt(prospect, offer, price, recent, disputed_at, now),
         doubted_at=attempts.doubted_at,
     )
 
@@ -80,7 +82,12 @@ def _is_failing(purchase: Purchase) -> bool:
 
 
 def _doubt(
-    prospect: Prospect, offer: Offer, recent: Sequence[Purchase], disputed_at: int, now: int
+    prospect: Prospect,
+    offer: Offer,
+    price: int,
+    recent: Sequence[Purchase],
+    disputed_at: int,
+    now: int,
 ) -> str | None:
     attempts = prospect.attempts
     failed = [p for p in recent if p.outcome not in ("delivered", "pending")]
@@ -92,7 +99,7 @@ def _doubt(
         return "its seller signed a dispute"
     if recent and attempts.paid_to != offer.pay_to:
         return "its payee has changed"
-    if recent and int(recent[-1].amount) != int(offer.amount):
+    if recent and recent[-1].worth != price:
         return "its price has changed"
     if attempts.listing not in (None, prospect.listing.fingerprint):
         return "its listing has changed"

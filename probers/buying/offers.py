@@ -1,43 +1,62 @@
-"""Which offer we pay: the cheapest that is `exact` EIP-3009 USDC on Base, to a payee we know."""
+"""Which offer we pay: the cheapest that is `exact`, in a token of ours, to a payee we know."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from ledger.events.catalog import Offer
+from ledger.events.tokens import BASE_TOKEN, Network, Token, worth
+from probers.buying.chains import kind_of
 from probers.buying.refusals import Refused
 from probers.buying.settings import in_usdc
-from probers.buying.wallet import PAYMENT_HEADERS, USDC_DOMAIN
+from probers.buying.wallet import PAYMENT_HEADERS, Written
 from probers.challenge import Challenge
-from probers.offers import unpayable
+from probers.checking.documents import dig
 from projections.folds.attempts import Attempts
-from projections.rules.networks import BASE, BASE_USDC, is_evm_address, network_name
+from projections.rules.networks import is_test_network, is_usdc, network_name
 
 PAYMENT_FLOWS = (None, "authorization", "upfront")  # each is one signature for one transfer
-TRANSFER_METHOD = "eip3009"
 ROTATING_PAYEES = 3
 MAX_ASKED_S = 2**53
 _CLOSENESS = (
     *("unsupported_network", "unsupported_scheme", "domain_mismatch"),
-    *("unpayable", "free", "over_cap"),
+    *("no_fee_payer", "unpayable", "free", "over_cap"),
 )
 
-Written = Mapping[str, Any]
-"""An offer as the seller wrote it."""
+
+class Means(NamedTuple):
+    """What we can pay with."""
+
+    max_price: int  # in millionths of a dollar, as is every price
+    tokens: Sequence[Token] = (BASE_TOKEN,)  # one for each network; the first wins a tie
+    stopped: Collection[Network] = ()  # these are chosen only when no other will do
+
+    def token_on(self, network: Network) -> Token | None:
+        return next((token for token in self.tokens if token.network == network), None)
+
+    def price(self, offer: Offer) -> int:
+        """It is 0 on a network that we do not buy on."""
+        return worth(offer.amount, token.decimals) if (token := self.token_on(offer.network)) else 0
+
+    def rank(self, offer: Offer) -> tuple[int, ...]:
+        """Real money comes first, since only that earns a rating."""
+        network, networks = offer.network, [token.network for token in self.tokens]
+        turn = networks.index(network) if network in networks else int(offer.amount)
+        return is_test_network(network), network in self.stopped, self.price(offer), turn
 
 
-def choose_terms(challenge: Challenge, max_price: int) -> tuple[int, Offer, Written]:
+def choose_terms(challenge: Challenge, means: Means) -> tuple[int, Offer, Written]:
     """The x402 version and the offer by which we would pay a challenge. Raises Refused."""
     if challenge.conflict:
         raise Refused("terms_conflict", "It states its terms in two ways that disagree.")
     if challenge.version is None or challenge.version not in PAYMENT_HEADERS:
         raise Refused("unsupported_scheme", f"It speaks x402 version {challenge.version}.")
     offers = [(accepted.offer, accepted.raw) for accepted in challenge.accepted]
-    return challenge.version, *choose_offer(offers, max_price)
+    return challenge.version, *choose_offer(offers, means)
 
 
 def choose_offer(
-    offers: Sequence[tuple[Offer, Written | None]], max_price: int
+    offers: Sequence[tuple[Offer, Written | None]], means: Means
 ) -> tuple[Offer, Written]:
     """With none to take, refuses for the offer that came closest. Raises Refused.
 
@@ -46,51 +65,35 @@ def choose_offer(
     if not offers:
         raise Refused("no_challenge", "It has no well-formed offer.")
     objections = []
-    for offer, written in sorted(offers, key=lambda pair: int(pair[0].amount)):
-        if (objection := _objection(offer, written, max_price)) is None:
+    for offer, written in sorted(offers, key=lambda pair: means.rank(pair[0])):
+        if (objection := _objection(offer, written, means)) is None:
             return offer, written or {}
         objections.append(objection)
     raise max(objections, key=lambda objection: _CLOSENESS.index(objection.reason))
 
 
-def _objection(offer: Offer, written: Written | None, max_price: int) -> Refused | None:
-    if offer.network != BASE or not is_evm_address(offer.pay_to):
-        detail = f"It is paid on {network_name(offer.network)}."
-        return Refused("unsupported_network", detail, offer, wanted=("network", BASE))
+def _objection(offer: Offer, written: Written | None, means: Means) -> Refused | None:
+    if (token := means.token_on(offer.network)) is None:
+        detail, ours = f"It is paid on {network_name(offer.network)}.", means.tokens[0].network
+        return Refused("unsupported_network", detail, offer, wanted=("network", ours))
     if offer.scheme != "exact":
         detail = f"Its scheme is {offer.scheme}."
         return Refused("unsupported_scheme", detail, offer, wanted=("scheme", "exact"))
-    if offer.asset != BASE_USDC:
-        return Refused(
-            "domain_mismatch", "Its asset is not USDC.", offer, wanted=("asset", BASE_USDC)
-        )
-    if written is not None and (objection := _objection_to_extra(offer, written.get("extra"))):
-        return objection
-    if unpayable(offer, written or {}):
-        return Refused("unpayable", "USDC refuses transfers to its payTo.", offer)
-    if int(offer.amount) == 0:
-        return Refused("free", "Its price is 0, so there is no payment to test.", offer)
-    if int(offer.amount) > max_price:
-        detail = f"It costs {in_usdc(offer.amount)} USDC, and the cap is {in_usdc(max_price)}."
-        return Refused("over_cap", detail, offer, max_price)
-    return None
-
-
-def _objection_to_extra(offer: Offer, extra: object) -> Refused | None:
-    extra = extra if isinstance(extra, Mapping) else {}
-    if extra.get("assetTransferMethod") not in (None, TRANSFER_METHOD):
-        wanted = ("extra.assetTransferMethod", TRANSFER_METHOD)
-        return Refused("unsupported_scheme", "It is not paid by EIP-3009.", offer, wanted=wanted)
-    if extra.get("paymentFlow") not in PAYMENT_FLOWS:
+    if offer.asset != token.asset:
+        name = "USDC" if is_usdc(token.network, token.asset) else "the token that we pay with"
+        detail = f"Its asset is not {name}."
+        return Refused("domain_mismatch", detail, offer, wanted=("asset", token.asset))
+    if dig(written, "extra", "paymentFlow") not in PAYMENT_FLOWS:
         detail = "Its paymentFlow is not one that we follow."
         wanted = ("extra.paymentFlow", "authorization")
         return Refused("unsupported_scheme", detail, offer, wanted=wanted)
-    contract = str(extra.get("verifyingContract") or BASE_USDC).lower()
-    stated = {**extra, "verifyingContract": contract}
-    for key, ours in {"verifyingContract": BASE_USDC, **USDC_DOMAIN}.items():
-        if stated.get(key) != ours:
-            detail = "It does not name USDC's signing domain."
-            return Refused("domain_mismatch", detail, offer, wanted=(f"extra.{key}", ours))
+    if objection := kind_of(offer.network).objection(token, offer, written):
+        return objection
+    if (price := means.price(offer)) == 0:
+        return Refused("free", "Its price is 0, so there is no payment to test.", offer)
+    if price > means.max_price:
+        detail = f"It costs {in_usdc(price)} USDC, and the cap is {in_usdc(means.max_price)}."
+        return Refused("over_cap", detail, offer, means.max_price)
     return None
 
 

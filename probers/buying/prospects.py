@@ -9,7 +9,7 @@ import msgspec
 from ledger.events.catalog import Listing, Offer
 from ledger.storage.log import Ledger
 from probers.buying.inputs import requests_for
-from probers.buying.offers import choose_offer
+from probers.buying.offers import Means, choose_offer
 from probers.buying.refusals import Refused
 from probers.buying.shares import PAGE_ENDPOINTS
 from probers.checking.private_parts import open_templates
@@ -63,9 +63,9 @@ async def listed_keys(view: View, *, passing_only: bool) -> list[str]:
     return [key for (key,) in await view.select(sql)]
 
 
-def screen(prospect: Prospect, max_price: int, own_wallets: Collection[str]) -> Offer:
+def screen(prospect: Prospect, means: Means, own_wallets: Collection[str]) -> Offer:
     """The offer that we expect to pay, without asking the seller. Raises Refused."""
-    offer, _ = choose_offer([(offer, None) for offer in prospect.endpoint.offers], max_price)
+    offer, _ = choose_offer([(offer, None) for offer in prospect.endpoint.offers], means)
     check_not_ours(offer, own_wallets)
     requests_for(prospect.url, prospect.listing, prospect.template)
     if (guess := prospect.rejected_guess) and guess.charged:

@@ -1,19 +1,17 @@
-"""The wallet's balance beside the ledger's account of it, read in the order that is safe."""
+"""A wallet's balance on one chain, beside the ledger's account of it, read in a safe order."""
 
 import asyncio
 from dataclasses import dataclass
 
 from ledger.days import SECOND_MS
-from ledger.events.payments import WalletEnrolled
 from ledger.storage.log import Ledger
-from probers.buying.records import enrol
-from probers.buying.shares import Draws
+from probers.buying.chains import Chain
+from probers.buying.records import enrol, enrolment, is_in_use
 from probers.buying.stops import Preconditions
-from probers.chain.reader import ChainReader
+from probers.buying.wallet import Wallet
 from probers.chain.shapes import Block
 from projections.answers.spending import read_spending
 from projections.folds.spending import Spending
-from projections.rules.networks import BASE
 from projections.store.runner import Projections
 
 FRESH_S = 3
@@ -29,8 +27,7 @@ class Funds:
     size: int
     spending: Spending
     head: Block
-    balance: int
-    draws: Draws  # of at least `size` entries
+    balance: int  # in the token's atomic units
 
 
 class Purse:
@@ -40,14 +37,12 @@ class Purse:
         self,
         ledger: Ledger,
         projections: Projections,
-        chain: ChainReader,
-        address: str,
+        chain: Chain,
+        wallet: Wallet,
         preconditions: Preconditions,
-        draws: Draws,
     ) -> None:
-        self._ledger, self._projections, self._chain = ledger, projections, chain
-        self._address, self.preconditions = address, preconditions
-        self._draws, self._reading = draws, asyncio.Lock()
+        self.chain, self.wallet, self.preconditions = chain, wallet, preconditions
+        self._ledger, self._projections, self._reading = ledger, projections, asyncio.Lock()
         self._funds: Funds | None = None
         self._read_at_s = (0.0, 0.0)
 
@@ -67,10 +62,9 @@ class Purse:
     async def _read(self) -> Funds:
         async with self._projections.current() as view:
             spending, size = await read_spending(view), view.size
-        head = await self._chain.head()
+        head = await self.chain.head()
         await self.preconditions.check(spending, head)
-        if spending.wallets[-1:] != (self._address,):
-            await enrol(self._ledger, WalletEnrolled(self._address, BASE, head.number + 1), size)
-        await self._draws.catch_up(self._ledger, size)
-        balance = await self._chain.usdc_balance(self._address)
-        return Funds(size, spending, head, balance, self._draws)
+        address, token = self.wallet.address, self.chain.token
+        if not is_in_use(spending, address, token):
+            await enrol(self._ledger, enrolment(address, token, head.number + 1), size)
+        return Funds(size, spending, head, await self.chain.balance(address))

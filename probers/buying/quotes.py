@@ -8,9 +8,10 @@ import httpx
 from ledger.events.catalog import Offer
 from probers.buying.extensions import echoed_extensions
 from probers.buying.inputs import Request, check_harmless, requests_for
-from probers.buying.offers import Written, check_payee, choose_terms
+from probers.buying.offers import Means, check_payee, choose_terms
 from probers.buying.prospects import Prospect, check_not_ours
 from probers.buying.refusals import Refused, Skipped
+from probers.buying.wallet import Written
 from probers.challenge import Challenge, parse_challenge
 from probers.outbound.client import Outbound
 from projections.answers.blocklist import is_blocked
@@ -23,6 +24,7 @@ class Quote:
     request: Request
     version: int
     offer: Offer
+    price: int  # in millionths of a dollar
     written: Written
     document: Written  # the whole challenge
     extensions: Written  # as the payment will echo them
@@ -32,21 +34,21 @@ async def get_quote(
     outbound: Outbound,
     projections: Projections,
     prospect: Prospect,
-    max_price: int,
+    means: Means,
     own_wallets: Collection[str],
 ) -> Quote:
     """Raises Refused or Skipped."""
     if prospect.rejected_guess:  # one that was charged has been refused before this
         raise Skipped("It rejected our guess, and that payment is still open.")
     request, challenge = await _challenged(outbound, prospect)
-    version, offer, written = choose_terms(challenge, max_price)
+    version, offer, written = choose_terms(challenge, means)
     check_not_ours(offer, own_wallets)
     async with projections.view() as view:
         await check_not_blocked(view, offer)
     document = challenge.document or {}
     extensions = echoed_extensions(document)
     check_payee(offer, prospect.listed_payees, prospect.attempts)
-    return Quote(request, version, offer, written, document, extensions)
+    return Quote(request, version, offer, means.price(offer), written, document, extensions)
 
 
 async def check_not_blocked(view: View, offer: Offer) -> None:

@@ -1,6 +1,7 @@
 """Appends that several processes may attempt at once, and that must happen only once."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from ledger.blobs import Blob
@@ -20,11 +21,14 @@ from ledger.events.payments import (
     PlanAdopted,
     PurchaseEvent,
     WalletEnrolled,
+    WalletEnrolledV2,
 )
+from ledger.events.tokens import BASE_TOKEN, Address, Token
 from ledger.storage.log import Ledger
 from probers.buying.prospects import Prospect
 from probers.buying.refusals import Refused
 from projections.folds.attempts import Attempts, attempt
+from projections.folds.spending import Spending, spend
 from projections.rules.windows import next_window
 
 
@@ -90,11 +94,22 @@ def caught_up(known: Attempts, url: str, unseen: Sequence[Entry]) -> Attempts:
     return known
 
 
+def enrolment(address: Address, token: Token, block_number: int) -> WalletEnrolled:
+    if token == BASE_TOKEN:
+        return WalletEnrolled(address, token.network, block_number)
+    return WalletEnrolledV2(address, token.network, block_number, token)
+
+
+def is_in_use(spending: Spending, address: Address, token: Token) -> bool:
+    """Whether the newest enrolment on the token's network is of this wallet and token."""
+    last = spending.enrolment_on(token.network)
+    return last is not None and (last.address, last.pays_with) == (address, token)
+
+
 async def enrol(ledger: Ledger, wallet: WalletEnrolled, since: int) -> None:
     def decide(_: int, unseen: Sequence[Entry]) -> list[Event]:
-        last = unseen[-1].event if unseen else None
-        done = isinstance(last, WalletEnrolled) and last.address == wallet.address
-        return [] if done else [wallet]
+        meanwhile = reduce(spend, unseen, Spending())
+        return [] if is_in_use(meanwhile, wallet.address, wallet.pays_with) else [wallet]
 
     await ledger.append_if(decide, types=[WalletEnrolled], since=since)
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ledger.events.catalog import Offer
 from ledger.events.payments import Lane, RefusalReasonV2
 from probers.buying.forecast import Forecast
+from probers.buying.quotes import Quote
 from probers.buying.refusals import Refused
 from probers.buying.settings import in_usdc
 
@@ -20,16 +20,24 @@ class Result(Struct, frozen=True, rename="camel", omit_defaults=True):
     opens: str | None = None  # its next window, in a dry run
     closes: str | None = None
     price_usdc: str | None = None
+    network: str | None = None
     pay_to: str | None = None
     nonce: str | None = None
     status: int | None = None  # of the seller's answer
 
 
 def result_for(
-    url: str, action: Literal["planned", "authorized"], offer: Offer, lane: Lane | None
+    url: str, action: Literal["planned", "authorized"], quote: Quote, lane: Lane | None
 ) -> Result:
-    price = in_usdc(offer.amount)
-    return Result(url, action, lane or "", lane=lane, price_usdc=price, pay_to=offer.pay_to)
+    return Result(
+        url,
+        action,
+        lane or "",
+        lane=lane,
+        price_usdc=in_usdc(quote.price),
+        network=quote.offer.network,
+        pay_to=quote.offer.pay_to,
+    )
 
 
 def refused_result(url: str, refused: Refused) -> Result:
@@ -48,3 +56,5 @@ class Summary(Struct, frozen=True, rename="camel"):
     alarms: list[str]
     results: list[Result]
     forecast: Forecast | None = None  # in a dry run of the whole plan
+    test_spent_today_usdc: str | None = None  # these two only where a test network is bought on
+    test_budget_usdc: str | None = None

@@ -6,20 +6,22 @@ from typing import Annotated
 from msgspec import Meta
 
 from ledger.config import Section
+from ledger.events.tokens import USDC_DECIMALS
+from projections.rules.networks import is_test_network
 
-USDC_DECIMALS = 6
 MAX_USDC = 1_000_000
 
 
 class BuyingSettings(Section, frozen=True):
-    daily_budget_usdc: Decimal = Decimal("5")
+    daily_budget_usdc: Decimal = Decimal("5")  # for all real networks together
+    test_budget_usdc: Decimal = Decimal("5")  # a day's, for all test networks together
     max_price_usdc: Decimal = Decimal("0.05")
     max_authorization_seconds: Annotated[int, Meta(ge=1, le=3600)] = 300
     cohort_per_seller: Annotated[int, Meta(ge=1)] = 5
     concurrency: Annotated[int, Meta(ge=1, le=100)] = 8
 
     def __post_init__(self) -> None:
-        for name in ("daily_budget_usdc", "max_price_usdc"):
+        for name in ("daily_budget_usdc", "test_budget_usdc", "max_price_usdc"):
             usdc: Decimal = getattr(self, name)
             if not (usdc.is_finite() and 0 <= usdc <= MAX_USDC) or usdc != round(
                 usdc, USDC_DECIMALS
@@ -30,8 +32,15 @@ class BuyingSettings(Section, frozen=True):
 
     @property
     def daily_budget(self) -> int:
-        """In atomic units, as is every amount whose name does not end in `usdc`."""
+        """In millionths of a dollar, as is every sum whose name does not end in `usdc`."""
         return int(self.daily_budget_usdc.scaleb(USDC_DECIMALS))
+
+    @property
+    def test_budget(self) -> int:
+        return int(self.test_budget_usdc.scaleb(USDC_DECIMALS))
+
+    def budget_on(self, network: str) -> int:
+        return self.test_budget if is_test_network(network) else self.daily_budget
 
     @property
     def max_price(self) -> int:
@@ -39,6 +48,6 @@ class BuyingSettings(Section, frozen=True):
 
 
 def in_usdc(amount: int | str) -> str:
-    """Atomic units as people write them: 1500 is 0.0015."""
+    """Millionths of a dollar as people write them: 1500 is 0.0015."""
     whole, fraction = divmod(int(amount), 10**USDC_DECIMALS)
     return f"{whole}.{fraction:0{USDC_DECIMALS}}".rstrip("0").rstrip(".")

@@ -73,7 +73,7 @@ class Draw(NamedTuple):
     host: str
     domain: str
     pay_to: str
-    amount: int
+    amount: int  # in millionths of a dollar
     lost: bool = False
     submitted: bool = False
 
@@ -89,13 +89,15 @@ def is_submitted(endpoint: Endpoint) -> bool:
 
 
 class Draws:
-    """The last 30 days' draws among the first `size` entries."""
+    """The last 30 days' draws among the first `size` entries, on the real or the test budget."""
 
-    def __init__(self, draws: list[Draw], size: int, domain_of: DomainOf) -> None:
-        self.all, self.size, self.domain_of = draws, size, domain_of
+    def __init__(
+        self, draws: list[Draw], size: int, domain_of: DomainOf, *, test: bool = False
+    ) -> None:
+        self.all, self.size, self.domain_of, self.test = draws, size, domain_of, test
 
     @classmethod
-    async def read(cls, view: View, domain_of: DomainOf) -> "Draws":
+    async def read(cls, view: View, domain_of: DomainOf, *, test: bool = False) -> "Draws":
         """From every endpoint that was bought, so that delisting one frees nothing."""
         rows = await view.select(f"SELECT key FROM {view.table(ENDPOINTS)} WHERE bought = 1")
         keys, draws = [key for (key,) in rows], []
@@ -105,20 +107,22 @@ class Draws:
                 host = host_of(endpoint.url)
                 where, submitted = (host, domain_of(host)), is_submitted(endpoint)
                 draws += [
-                    Draw(p.recorded_at, *where, p.pay_to, int(p.amount), is_lost(p), submitted)
+                    Draw(p.recorded_at, *where, p.pay_to, p.worth, is_lost(p), submitted)
                     for p in endpoint.purchases
-                    if (p.settled or not p.fate) and not is_test_network(p.network)
+                    if (p.settled or not p.fate) and is_test_network(p.network) == test
                 ]
-        return cls(draws, view.size, domain_of)
+        return cls(draws, view.size, domain_of, test=test)
 
     async def catch_up(self, ledger: Ledger, size: int) -> None:
         """Takes in the authorizations up to this size."""
         if size > self.size:
             later = [e async for e in ledger.entries(self.size, size, types=[PaymentAuthorized])]
             self.all += self._new_among(later)
-            self.size = size
+            self.size = max(self.size, size)  # another purchase may have gone further meanwhile
 
-    def check(self, url: str, offer: Offer, budget: int, at: int, unseen: Iterable[Entry]) -> None:
+    def check(
+        self, url: str, offer: Offer, price: int, budget: int, at: int, unseen: Iterable[Entry]
+    ) -> None:
         """Raises Refused if this payment would take its domain or its payee past a share."""
         domain, share = self.domain_of(host_of(url)), share_of(budget)
         pay_to, start = normalise_address(offer.pay_to, offer.network), at - WINDOW_MS
@@ -127,7 +131,7 @@ class Draws:
             ("domain", sum([d.amount for d in draws if d.domain == domain and d.at > start])),
             ("payee", sum([d.amount for d in draws if d.pay_to == pay_to and d.at > start])),
         ):
-            if drawn + int(offer.amount) > share:
+            if drawn + price > share:
                 detail = f"Its {whose} has drawn {in_usdc(drawn)} of {in_usdc(share)} USDC."
                 raise Refused("share_spent", detail, offer, share)
 
@@ -136,9 +140,7 @@ class Draws:
         for entry in entries:
             if entry.seq >= self.size and isinstance(event := entry.event, PaymentAuthorized):
                 host, offer = host_of(event.url), event.offer
-                if not is_test_network(offer.network):
+                if is_test_network(offer.network) == self.test:
                     pay_to = normalise_address(offer.pay_to, offer.network)
-                    draws.append(
-                        Draw(entry.at, host, self.domain_of(host), pay_to, int(offer.amount))
-                    )
+                    draws.append(Draw(entry.at, host, self.domain_of(host), pay_to, event.worth))
         return draws

@@ -9,18 +9,19 @@ import shutil
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from ledger.days import SECOND_MS, day_of, to_iso
+from ledger.days import HOUR_MS, SECOND_MS, day_of, to_iso
 from ledger.errors import ProbelogError, StorageError
 from ledger.events.blocklists import SanctionsChanged
+from ledger.events.tokens import Network
 from ledger.storage.log import Ledger
+from probers.buying.chains import Chain
 from probers.buying.settings import BuyingSettings
-from probers.chain.errors import ChainUnreadable
-from probers.chain.nonces import state_of
-from probers.chain.reader import ChainReader
+from probers.chain.errors import ChainUnreadable, WrongToken
+from probers.chain.settings import rpc_setting
 from probers.chain.shapes import Block
-from probers.chain.survey import why_unresolvable
 from probers.outbound.client import MAX_PAID_BODY_BYTES
 from projections.folds.spending import Spending
+from projections.rules.networks import is_test_network, network_title
 
 MIB = 2**20
 MAX_CLOCK_BEHIND_S = 30  # a signature loses this much of its validity
@@ -44,6 +45,10 @@ class Unresolvable(Stopped, ChainUnreadable):
     cause = "chain"
 
 
+class Unconfigured(Stopped):
+    cause = "chain"
+
+
 class ClockSkewed(Stopped):
     cause = "clock"
 
@@ -60,16 +65,16 @@ class SanctionsUnread(Stopped):
     cause = "sanctions"
 
 
-def check_clock(now: int, head: Block) -> None:
-    ahead_s = now // SECOND_MS - head.time
+def check_clock(now: int, head: Block, network: Network) -> None:
+    ahead_s, title = now // SECOND_MS - head.time, network_title(network)
     if -ahead_s > MAX_CLOCK_BEHIND_S:
         raise ClockSkewed(
-            f"This machine's clock is {-ahead_s:,} seconds behind Base's. Set the clock right."
+            f"This machine's clock is {-ahead_s:,} seconds behind {title}'s. Set the clock right."
         )
     if ahead_s > MAX_CLOCK_AHEAD_S:
         raise ClockSkewed(
-            f"This machine's clock is {ahead_s:,} seconds ahead of Base's newest block. Set the "
-            "clock right or, if it is, name a provider that keeps up in [chain] rpc_url."
+            f"This machine's clock is {ahead_s:,} seconds ahead of {title}'s newest block. Set the "
+            f"clock right or, if it is, name a provider that keeps up in {rpc_setting(network)}."
         )
 
 
@@ -97,8 +102,13 @@ def _needed_bytes(settings: BuyingSettings) -> int:
     return SPARE_BYTES + 2 * settings.concurrency * MAX_PAID_BODY_BYTES
 
 
-def check_admitted(spending: Spending) -> None:
-    if spending.admitting is not None:
+def check_admitted(spending: Spending, network: Network, now: int) -> None:
+    """What was lost on another chain matters only while it could be part of today's budget."""
+    if network in spending.admitting or any(
+        is_test_network(other) == is_test_network(network)
+        and day_of(now) <= day_of(opened.restored_at + HOUR_MS)
+        for other, opened in spending.admitting.items()
+    ):
         raise LedgerIncomplete(
             "The ledger was restored, and may lack payments. Buying resumes once the chain has "
             "been read past the expiry of every signature from before the restore."
@@ -106,12 +116,12 @@ def check_admitted(spending: Spending) -> None:
 
 
 class Preconditions:
-    """All that must hold for a signature."""
+    """All that must hold for a signature on one chain."""
 
     def __init__(
         self,
         ledger: Ledger,
-        chain: ChainReader,
+        chain: Chain,
         folder: Path,
         settings: BuyingSettings,
         *,
@@ -126,7 +136,7 @@ class Preconditions:
         self.check_at_once(head)
         await self._check_copies()
         check_budget_day((await self._ledger.last()).at, head)
-        check_admitted(spending)
+        check_admitted(spending, self._chain.network, self._ledger.clock())
         if (now_s := asyncio.get_running_loop().time()) >= self._providers_due_s:
             await self._check_providers(spending, head)
             self._providers_due_s = now_s + RECHECK_PROVIDERS_S
@@ -135,7 +145,7 @@ class Preconditions:
     def check_at_once(self, head: Block) -> None:
         """The checks that read neither the ledger nor the chain."""
         check_disk(self._folder, self._settings)
-        check_clock(self._ledger.clock(), head)
+        check_clock(self._ledger.clock(), head, self._chain.network)
 
     def may_keep(self, body: bytes) -> bool:
         """Large bodies are dropped long before the disk is short, or a seller could fill it."""
@@ -161,16 +171,21 @@ class Preconditions:
 
     async def _check_providers(self, spending: Spending, head: Block) -> None:
         """A payment that merely stays open stops nothing: only a provider's failure does."""
-        unresolved = [purchase.authorized for purchase in spending.open if not purchase.resolved]
-        oldest = min(unresolved, key=lambda signed: signed.valid_before, default=None)
-        if oldest and head.time - (expiry := oldest.valid_before) > UNREADABLE_FOR_S:
-            try:
-                confirmed = await self._chain.confirmed()
-                await state_of(self._chain, oldest.payer, oldest.nonce, confirmed)
-            except ChainUnreadable as error:
-                raise Unresolvable(
-                    f"A payment expired at {to_iso(expiry * SECOND_MS)}, and the chain cannot be "
-                    "read to resolve it. Check [chain] rpc_url."
-                ) from error
-        if why := await why_unresolvable(self._chain):
-            raise Unresolvable(f"No provider in [chain] rpc_url could resolve a payment. {why}")
+        network, setting = self._chain.network, rpc_setting(self._chain.network)
+        unresolved = [
+            p.authorized for p in spending.open if not p.resolved and p.network == network
+        ]
+        overdue = [one for one in unresolved if head.time - one.valid_before > UNREADABLE_FOR_S]
+        oldest = min(overdue, key=lambda signed: signed.valid_before, default=None)
+        try:
+            await self._chain.check(oldest)
+        except WrongToken as error:
+            raise Unresolvable(f"{error} Correct its table in [[chains]].") from None
+        except ChainUnreadable as error:
+            if oldest is None:
+                problem = f"No provider in {setting} could resolve a payment. {error}"
+                raise Unresolvable(problem) from None
+            raise Unresolvable(
+                f"A payment expired at {to_iso(oldest.valid_before * SECOND_MS)}, and the chain "
+                f"cannot be read to resolve it. Check {setting}."
+            ) from error

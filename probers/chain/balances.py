@@ -5,11 +5,10 @@ from collections import Counter
 from probers.chain.nonces import MAX_SEARCH_QUERIES
 from probers.chain.reader import ChainReader
 from probers.chain.settlements import TRANSFER, topic_of
-from projections.rules.networks import BASE_USDC
 
 
 async def balances(chain: ChainReader, wallet: str, first: int, last: int, now: int) -> set[int]:
-    """Its USDC at the end of each block from `first` to `last`.
+    """Its balance at the end of each block from `first` to `last`.
 
     It reads the balance at the block `now`, which is no earlier, and undoes the transfers since.
     """
@@ -17,7 +16,7 @@ async def balances(chain: ChainReader, wallet: str, first: int, last: int, now: 
     topic, gains = topic_of(wallet), Counter[int]()
     for sign, topics in ((-1, [TRANSFER, topic]), (1, [TRANSFER, None, topic])):
         async for log in chain.logs(
-            BASE_USDC, topics, first + 1, now, whole=True, max_queries=MAX_SEARCH_QUERIES
+            chain.token, topics, first + 1, now, whole=True, max_queries=MAX_SEARCH_QUERIES
         ):
             gains[log.block_number] += sign * int(log.data, 16)
     during = set()

@@ -4,7 +4,7 @@ No message holds the RPC's URL, which often contains an API key, or the provider
 may repeat it.
 """
 
-from ledger.errors import ProbelogError
+from ledger.errors import ProbelogError, UsageError
 
 
 class ChainUnreadable(ProbelogError):
@@ -39,7 +39,17 @@ class Reverted(CallRefused):
     """The contract refused the call."""
 
 
+class NoProvider(UsageError, ChainUnreadable):
+    """The settings name none for this chain."""
+
+
 class WrongChain(ChainUnreadable):
-    """The provider serves another chain than Base."""
+    """The provider serves another chain than the one that it was named for."""
+
+    may_pass = False
+
+
+class WrongToken(ChainUnreadable):
+    """The token on chain is not as the settings describe it."""
 
     may_pass = False

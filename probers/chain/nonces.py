@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import astuple
 
+from ledger.events.tokens import PaymentId
 from probers.chain.errors import CallRefused, ChainUnreadable
 from probers.chain.reader import ChainReader
 from probers.chain.settlements import (
@@ -21,7 +22,6 @@ from probers.chain.settlements import (
     topic_of,
 )
 from probers.chain.shapes import Block, Receipt, is_word
-from projections.rules.networks import BASE_USDC
 
 MARGIN_S = 600
 """A payment may lie this long before its signing, by a wrong clock or on a replaced branch."""
@@ -87,10 +87,12 @@ async def find_use(chain: ChainReader, signed: Authorization, last: Block) -> Us
 
 
 async def use_in(chain: ChainReader, signed: Authorization, receipt: Receipt) -> Use | None:
-    """None unless USDC's own logs in this receipt show the nonce spent."""
+    """None unless the token's own logs in this receipt show the nonce spent."""
     ours = (signed.payer, signed.nonce)
-    paid = next((s for s in settlements_in(receipt) if (s.payer, s.nonce) == ours), None)
-    if paid is None and not cancels(receipt, *ours):
+    paid = next(
+        (s for s in settlements_in(receipt, chain.token) if (s.payer, s.nonce) == ours), None
+    )
+    if paid is None and not cancels(receipt, chain.token, *ours):
         return None
     return Use(receipt.tx_hash.lower(), await chain.block(receipt.block_number), paid)
 
@@ -142,7 +144,7 @@ async def _by_logs(chain: ChainReader, signed: Authorization, last: Block) -> Us
 
 async def _in_logs(chain: ChainReader, signed: Authorization, first: int, last: int) -> Use | None:
     topics = [[AUTHORIZATION_USED, AUTHORIZATION_CANCELED], topic_of(signed.payer), signed.nonce]
-    async for log in chain.logs(BASE_USDC, topics, first, last, max_queries=MAX_SEARCH_QUERIES):
+    async for log in chain.logs(chain.token, topics, first, last, max_queries=MAX_SEARCH_QUERIES):
         if use := await _in(chain, signed, log.tx_hash):
             return use
     return None
@@ -166,7 +168,7 @@ async def _before_margin(chain: ChainReader, signed: Authorization, last: Block)
 
 async def nonces_used(
     chain: ChainReader, wallet: str, first: int, last: int | None = None
-) -> AsyncIterator[tuple[str, str]]:
+) -> AsyncIterator[tuple[PaymentId, str]]:
     """Each nonce with which a wallet paid, and its transaction, from `first` to `last` or the head.
 
     It needs logs: the token's state cannot be listed.
@@ -174,8 +176,8 @@ async def nonces_used(
     chain = chain.patient()
     last = (await chain.head(highest=True)).number if last is None else last
     topics = [AUTHORIZATION_USED, topic_of(wallet)]
-    async for log in chain.logs(BASE_USDC, topics, first, last, whole=True):
-        yield log.topics[-1].lower(), log.tx_hash.lower()
+    async for log in chain.logs(chain.token, topics, first, last, whole=True):
+        yield PaymentId(log.topics[-1].lower()), log.tx_hash.lower()
 
 
 async def payments_of(

@@ -22,9 +22,9 @@ from probers.chain.errors import (
     WrongChain,
 )
 from probers.chain.memory import Memory
-from probers.chain.settings import ChainSettings
+from probers.chain.settings import RpcSettings
 from probers.chain.shapes import Block, Log, Quantity
-from projections.rules.networks import network_name
+from projections.rules.networks import network_title
 
 MAX_IN_FLIGHT = 8
 RATE_LIMIT_WAITS_S = (0.25, 0.5, 1, 2)
@@ -86,7 +86,7 @@ class Provider:
         client: httpx.AsyncClient,
         url: str,
         name: str,
-        settings: ChainSettings,
+        settings: RpcSettings,
         network: str,
         memory: Memory,
     ) -> None:
@@ -224,7 +224,7 @@ class Provider:
         if self.chain_id is None:
             self.chain_id = int(await self._ask_politely(Call("eth_chainId", [], Quantity)), 16)
         if f"eip155:{self.chain_id}" != self._network:
-            name = network_name(self._network).capitalize()
+            name = network_title(self._network)
             wanted = f"{name} ({self._network.removeprefix('eip155:')})"
             raise WrongChain(
                 f"{self.name} serves chain {self.chain_id}, not {wanted}. Give {name}'s."

@@ -1,4 +1,4 @@
-"""A read-only client for Base. Every read gives an answer in time, or raises ChainUnreadable.
+"""A read-only client for an EVM chain. Every read answers in time, or raises ChainUnreadable.
 
 What one provider cannot answer is asked of the next. Times come from blocks' own timestamps,
 since Base has changed the pace of its blocks.
@@ -17,10 +17,10 @@ from ledger.errors import UsageError
 from probers.chain.errors import CallRefused, ChainUnreadable, NoHistory, NoLogs, Reverted
 from probers.chain.memory import Memory
 from probers.chain.provider import Call, Provider, block_call
-from probers.chain.settings import ChainSettings
+from probers.chain.settings import PayingChain, RpcSettings, rpc_setting
 from probers.chain.shapes import Block, Bytes, FullBlock, Log, Receipt
 from probers.outbound.transport import operator_client
-from projections.rules.networks import BASE, BASE_USDC
+from projections.rules.networks import BASE, BASE_USDC, network_title
 
 FRESH_S = 10  # a head that is older may come from a node that lags
 HEAD_READS = 8
@@ -37,8 +37,9 @@ Answer = TypeVar("Answer")
 
 class ChainReader:
     def __init__(
-        self, providers: Sequence[Provider], settings: ChainSettings, memory: Memory
+        self, providers: Sequence[Provider], settings: RpcSettings, memory: Memory
     ) -> None:
+        self.token = settings.token if isinstance(settings, PayingChain) else BASE_USDC
         self.providers, self.settings, self.memory = tuple(providers), settings, memory
         self._in_turn = list(providers)
         self._waits_s: Sequence[int] = ()
@@ -221,14 +222,14 @@ class ChainReader:
 
     async def usdc_balance(self, holder: str, block: int | None = None) -> int:
         [balance] = await self.call(
-            BASE_USDC, "balanceOf(address)", holder, returns=["uint256"], block=block
+            self.token, "balanceOf(address)", holder, returns=["uint256"], block=block
         )
         return int(balance)
 
     async def nonce_is_spent(self, payer: str, nonce: str, block: int | None = None) -> bool:
         """Used, or canceled by the payer. With no block, a node that lags may answer."""
         [spent] = await self.call(
-            BASE_USDC,
+            self.token,
             "authorizationState(address,bytes32)",
             payer,
             bytes.fromhex(nonce[2:]),
@@ -289,16 +290,17 @@ def _joined(failures: Sequence[ChainUnreadable]) -> ChainUnreadable:
 
 @asynccontextmanager
 async def open_chain(
-    settings: ChainSettings,
+    settings: RpcSettings,
     transport: httpx.AsyncBaseTransport | None = None,
     network: str = BASE,
     memory: Memory | None = None,
 ) -> AsyncIterator[ChainReader]:
     """Contacts nobody until the first read."""
     if not (urls := settings.urls):
-        raise UsageError("Reading the chain needs [chain] rpc_url in probelog.toml.")
+        raise UsageError(f"Reading the chain needs {rpc_setting(network)} in probelog.toml.")
     memory = memory or Memory()
     names = [f"RPC {n + 1}" for n in range(len(urls))] if urls[1:] else ["The RPC"]
+    names = names if network == BASE else [f"{n} for {network_title(network)}" for n in names]
     async with operator_client(transport, timeout_s=None) as client:
         providers = [
             Provider(client, url, name, settings, network, memory)

@@ -1,4 +1,4 @@
-"""The settings of the chain that we pay on."""
+"""The settings of the chains that we pay on: `[chain]` for Base, and `[[chains]]` for others."""
 
 from typing import Annotated
 
@@ -6,16 +6,27 @@ from msgspec import Meta
 from msgspec.structs import force_setattr
 
 from ledger.config import Section, ServiceUrl
+from ledger.events.tokens import USDC_DECIMALS, Address, Decimals, Network, Token
+from projections.rules.networks import (
+    BASE,
+    is_evm_address,
+    is_evm_network,
+    network_name,
+    network_title,
+    normalise_address,
+    normalise_network,
+    usdc_on,
+)
 
 CONFIRMATION_S = 2
+_USDC_NAMES = ("usdc", "usd coin")
 
 RpcUrls = ServiceUrl | Annotated[tuple[ServiceUrl, ...], Meta(max_length=8)]
 """One provider, or several in order of preference."""
 
 
-class ChainSettings(Section, frozen=True):
+class RpcSettings(Section, frozen=True):
     rpc_url: RpcUrls | None = None
-    confirmations: Annotated[int, Meta(ge=0, le=10_000)] = 12
     timeout_seconds: Annotated[int, Meta(ge=1, le=300)] = 15
     max_log_blocks: Annotated[int, Meta(ge=1)] = 10_000
 
@@ -29,4 +40,73 @@ class ChainSettings(Section, frozen=True):
     @property
     def depth_s(self) -> int:
         """How long the chain must go on after a block before we rely on it."""
+        return 0
+
+
+class PayingChain(RpcSettings, frozen=True, kw_only=True):
+    """A network that we buy on, and its dollar token."""
+
+    network: Network
+    token: Address
+    decimals: Decimals
+    domain_name: str = ""
+    domain_version: str = ""
+    depth_seconds: Annotated[int, Meta(ge=0, le=20_000)] = 60
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        force_setattr(self, "network", normalise_network(self.network))
+        force_setattr(self, "token", normalise_address(self.token.strip(), self.network))
+
+    def check(self) -> None:
+        """Raises ValueError for what is wrong without asking the chain."""
+        title, usdc = network_title(self.network), usdc_on(self.network)
+        if is_evm_network(self.network):
+            if not is_evm_address(self.token):
+                raise ValueError(f"The token on {title} must be 0x and 40 hex digits")
+            if not (self.domain_name and self.domain_version):
+                raise ValueError(f"The token on {title} needs its domain_name and domain_version")
+        elif not self.network.startswith("solana:"):
+            raise ValueError(f'{title} is no network that we know. Give its id, as "eip155:137"')
+        if self.token == usdc and self.decimals != USDC_DECIMALS:
+            raise ValueError(f"USDC on {title} has {USDC_DECIMALS} decimals")
+        if usdc not in (None, self.token) and self.domain_name.strip().lower() in _USDC_NAMES:
+            raise ValueError(f"{self.token} only calls itself USDC. On {title}, USDC is {usdc}")
+
+    @property
+    def depth_s(self) -> int:
+        return self.depth_seconds
+
+    @property
+    def money(self) -> Token:
+        return Token(self.network, self.token, self.decimals, self.domain_name, self.domain_version)
+
+
+class ChainSettings(RpcSettings, frozen=True):
+    confirmations: Annotated[int, Meta(ge=0, le=10_000)] = 12
+
+    @property
+    def depth_s(self) -> int:
         return self.confirmations * CONFIRMATION_S
+
+
+def paying_with(token: Token, rpc: RpcSettings) -> PayingChain:
+    """The settings for reading this token through these providers."""
+    return PayingChain(
+        rpc.rpc_url,
+        rpc.timeout_seconds,
+        rpc.max_log_blocks,
+        network=token.network,
+        token=token.asset,
+        decimals=token.decimals,
+        domain_name=token.domain_name,
+        domain_version=token.domain_version,
+        depth_seconds=rpc.depth_s,
+    )
+
+
+def rpc_setting(network: str) -> str:
+    """Where the operator names this network's providers."""
+    if network == BASE:
+        return "[chain] rpc_url"
+    return f"[[chains]] rpc_url for {network_name(network)}"

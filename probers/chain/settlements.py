@@ -1,9 +1,10 @@
-"""What USDC's own logs say was paid. Addresses, nonces and hashes come out in lower case."""
+"""What a token's own logs say was paid. Addresses, nonces and hashes come out in lower case."""
 
 from itertools import pairwise
 
 from msgspec import Struct
 
+from ledger.events.tokens import Address, PaymentId
 from probers.chain.shapes import Log, Receipt
 from projections.rules.networks import BASE_USDC
 
@@ -20,20 +21,20 @@ _ADDRESS_DIGITS = 40
 class Settlement(Struct, frozen=True):
     """A transfer by EIP-3009 authorization. The transaction's sender is only a relayer."""
 
-    payer: str
-    pay_to: str
+    payer: Address
+    pay_to: Address
     amount: int  # atomic units
     tx_hash: str
     block_number: int
-    nonce: str
+    nonce: PaymentId
 
 
 def topic_of(address: str) -> str:
     return "0x" + address[2:].lower().zfill(_WORD_CHARS - 2)
 
 
-def address_in(topic: str) -> str:
-    return "0x" + topic[-_ADDRESS_DIGITS:].lower()
+def address_in(topic: str) -> Address:
+    return Address("0x" + topic[-_ADDRESS_DIGITS:].lower())
 
 
 def settlements_in(receipt: Receipt, usdc: str = BASE_USDC) -> list[Settlement]:
@@ -43,7 +44,7 @@ def settlements_in(receipt: Receipt, usdc: str = BASE_USDC) -> list[Settlement]:
         if _is(used, AUTHORIZATION_USED) and _is(moved, TRANSFER):
             payer, pay_to = map(address_in, moved.topics[1:])
             if payer == address_in(used.topics[1]) and len(moved.data) == _WORD_CHARS:
-                nonce = used.topics[2].lower()
+                nonce = PaymentId(used.topics[2].lower())
                 found.append(Settlement(payer, pay_to, int(moved.data, 16), *where, nonce))
     return found
 
@@ -56,9 +57,11 @@ def transfers_in(receipt: Receipt) -> list[tuple[str, str, int]]:
     ]
 
 
-def cancels(receipt: Receipt, payer: str, nonce: str) -> bool:
+def cancels(receipt: Receipt, usdc: str, payer: str, nonce: str) -> bool:
     wanted = [AUTHORIZATION_CANCELED, topic_of(payer), nonce]
-    return any([topic.lower() for topic in log.topics] == wanted for log in _usdc_logs(receipt))
+    return any(
+        [topic.lower() for topic in log.topics] == wanted for log in _usdc_logs(receipt, usdc)
+    )
 
 
 def _usdc_logs(receipt: Receipt, usdc: str = BASE_USDC) -> list[Log]:

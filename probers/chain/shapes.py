@@ -19,6 +19,10 @@ class Block(Struct, frozen=True):
     hex_number: Quantity = field(name="number")
     hex_time: Quantity = field(name="timestamp")
 
+    @staticmethod
+    def at(number: int, time: int) -> "Block":
+        return Block(hex(number), hex(time))
+
     @property
     def number(self) -> int:
         return int(self.hex_number, 16)

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from probers.chain.errors import CallRefused, ChainUnreadable
+from ledger.events.tokens import Token
+from probers.chain.errors import CallRefused, ChainUnreadable, Reverted, WrongToken
 from probers.chain.nonces import state_of
 from probers.chain.reader import ChainReader
 from probers.chain.settlements import AUTHORIZATION_USED, topic_of
-from probers.chain.shapes import Block
-from projections.rules.networks import BASE_USDC
+from probers.chain.shapes import Block, Bytes
+from projections.rules.networks import network_title
 
 AGES_S = {60: "a minute", 600: "10 minutes", 3600: "an hour", 86_400: "a day", 2_592_000: "30 days"}
 _NOBODY, _NO_NONCE = "0x" + "00" * 20, "0x" + "00" * 32
@@ -46,13 +47,41 @@ class Survey(Struct, frozen=True):
         return f"{where}; {logs}; history seen: {history or 'unknown'}."
 
 
-async def why_unresolvable(chain: ChainReader) -> str | None:
-    """None if a payment signed now could be resolved. That takes recent blocks and state only."""
+async def check_resolvable(chain: ChainReader) -> None:
+    """Raises ChainUnreadable unless a payment signed now could be resolved.
+
+    That takes recent blocks and state only.
+    """
+    await state_of(chain, _NOBODY, _NO_NONCE, await chain.confirmed())
+
+
+async def check_token(chain: ChainReader, token: Token) -> None:
+    """Raises WrongToken unless the token has these decimals, and signs under this domain."""
+    from eth_account.messages import encode_typed_data  # slow to import
+
+    named = f"The token {token.asset} on {network_title(token.network)}"
+    if await chain.read("eth_getCode", [token.asset, "latest"], Bytes) == "0x":
+        raise WrongToken(f"{named} is no contract.")
     try:
-        await state_of(chain, _NOBODY, _NO_NONCE, await chain.confirmed())
-    except ChainUnreadable as error:
-        return str(error)
-    return None
+        [decimals] = await chain.call(token.asset, "decimals()", returns=["uint8"])
+        [separator] = await chain.call(token.asset, "DOMAIN_SEPARATOR()", returns=["bytes32"])
+        await chain.nonce_is_spent(_NOBODY, _NO_NONCE)
+    except Reverted:
+        raise WrongToken(f"{named} is no EIP-3009 token.") from None
+    if decimals != token.decimals:
+        raise WrongToken(f"{named} has {decimals} decimals, not {token.decimals}.")
+    domain = {
+        "name": token.domain_name,
+        "version": token.domain_version,
+        "chainId": int(token.network.removeprefix("eip155:")),
+        "verifyingContract": token.asset,
+    }
+    any_message = encode_typed_data(domain, {"Any": [{"name": "n", "type": "uint8"}]}, {"n": 0})
+    if separator != any_message.header:
+        raise WrongToken(
+            f'{named} does not sign under the domain "{token.domain_name}", '
+            f'version "{token.domain_version}".'
+        )
 
 
 async def survey(chain: ChainReader) -> list[Survey]:
@@ -62,9 +91,8 @@ async def survey(chain: ChainReader) -> list[Survey]:
 
 async def _survey_alone(chain: ChainReader) -> Survey:
     [provider] = chain.providers
-    if problem := await why_unresolvable(chain):
-        return Survey(provider.name, provider.chain_id, problem=problem)
     try:
+        await check_resolvable(chain)
         head = await chain.head()
     except ChainUnreadable as error:
         return Survey(provider.name, provider.chain_id, problem=str(error))
@@ -118,7 +146,7 @@ async def _log_range(chain: ChainReader, head: Block) -> int:
 async def _read_logs(chain: ChainReader, first: int, last: int) -> None:
     """One answered query, which nothing matches."""
     query: dict[str, object] = {
-        "address": BASE_USDC,
+        "address": chain.token,
         "topics": [AUTHORIZATION_USED, topic_of(_NOBODY)],
     }
     await chain.providers[0].logs(query, max(first, 1), last, near_head=False, batch=False)

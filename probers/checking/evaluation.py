@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ledger.blobs import Blob, Redacted
 from ledger.events.evaluations import Conformance, GroundTruth, Opinion, PurchaseEvaluated
 from ledger.events.templates import TemplateSpec
+from ledger.events.tokens import PaymentId
 from ledger.text import clean
 from probers.checking.conformance import Delivery, check_template
 from probers.checking.isolation import JobFailed, isolated
@@ -49,7 +50,7 @@ class Evaluated(NamedTuple):
 
 async def evaluate(
     url: str,
-    nonce: str,
+    nonce: PaymentId,
     observed_at: int,
     *,
     listing: Blob | Redacted | None,

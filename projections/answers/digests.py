@@ -99,7 +99,7 @@ async def digest_of(view: View, sealed: SealedDay, consistency: Sequence[bytes])
                 "seq": one.purchase.seq,
                 "network": one.purchase.network,
                 "pay_to": one.purchase.pay_to,
-                **_money(int(one.purchase.amount)),
+                **_money(one.purchase.worth),
                 "tx_hash": one.purchase.tx_hash,
             }
             for one in news.kept

@@ -91,7 +91,7 @@ async def services(view: View) -> list[Service]:
                 id=endpoint.url,
                 domain=host,
                 name=name_of(endpoint),
-                price_usdc=int(endpoint.purchases[-1].amount) / ATOMIC_PER_USDC,
+                price_usdc=endpoint.purchases[-1].worth / ATOMIC_PER_USDC,
                 status="retired" if retired else "curated",
                 composite=points(composite_tenths),
                 n_probes=attempts,

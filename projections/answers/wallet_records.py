@@ -33,6 +33,7 @@ from projections.rules.counterparties.payments import (
     owner_of,
     wallet_of,
 )
+from projections.rules.networks import normalise_address
 from projections.rules.terms import WINDOW_MS
 from projections.rules.versions import Rules, rules_of
 from projections.store.view import View
@@ -140,9 +141,10 @@ class WalletRecords:
 
 def _payment(bought: Bought) -> Payment:
     """The nonce names one whose transaction is not known."""
-    paid, payer = bought.purchase, bought.payer.lower()
+    paid = bought.purchase
+    payer = normalise_address(bought.payer, paid.network)
     return Payment(
-        paid.tx_hash or paid.nonce, paid.at // SECOND_MS, payer, paid.pay_to, paid.amount
+        paid.tx_hash or paid.nonce, paid.at // SECOND_MS, payer, paid.pay_to, str(paid.worth)
     )
 
 

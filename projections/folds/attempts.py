@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ledger.entries import Entry
 from ledger.events.base import Value
+from ledger.events.catalog import Offer
 from ledger.events.payments import (
     ERROR_BODIES,
     PaymentAnsweredV2,
@@ -46,7 +47,7 @@ class Attempts(Value, frozen=True):
     paid_to: str | None = None  # its payee
     paid_since: int = 0  # the first of the purchases in a row that had this payee
     doubted_at: int = 0  # the last purchase that doubt brought forward
-    quoted: int = 0  # the price of the last `price_changed` refusal, unless we paid since
+    quoted: Offer | None = None  # of the last `price_changed` refusal, unless we paid since
     quoted_at: int = 0
     refusal: PaymentRefused | PaymentRefusedV2 | None = None  # the latest, unless we paid since
     refused_at: int = 0
@@ -91,7 +92,7 @@ def attempt(attempts: Attempts | None, entry: Entry, _: object = None) -> Attemp
                 payees = (*attempts.payees, event.offer.pay_to)[-PAYEES_KEPT:]
                 attempts = replace(attempts, payees=payees, payee_refused=True)
             if str(event.reason) == "price_changed" and event.offer:
-                attempts = replace(attempts, quoted=int(event.offer.amount), quoted_at=entry.at)
+                attempts = replace(attempts, quoted=event.offer, quoted_at=entry.at)
             return replace(attempts, refusal=event, refused_at=entry.at)
     return attempts
 
@@ -128,4 +129,4 @@ def _still_needed(guesses: Iterable[Guess]) -> tuple[Guess, ...]:
 
 
 _STEPS = (PaymentAuthorized, PaymentAnsweredV2, PaymentSettled, PaymentUsed, PaymentExpired)
-ATTEMPTS = Fold("attempts", 3, Attempts, (*_STEPS, PaymentRefused), endpoint_keys, attempt)
+ATTEMPTS = Fold("attempts", 4, Attempts, (*_STEPS, PaymentRefused), endpoint_keys, attempt)

@@ -56,7 +56,7 @@ def _apply(news: News | None, entry: Entry, context: Context) -> News | None:
     if isinstance(event, CorrectionIssued):
         return replace(news, corrections=(*news.corrections, (entry.seq, event)))
     if isinstance(event, PaymentAdmitted):
-        return _spent(news, 1, event.amount)
+        return news if is_test_network(event.network) else _spent(news, 1, event.worth)
     bought = context.beside(PURCHASES, event.nonce) if isinstance(event, _STEPS) else None
     if not bought or (isinstance(event, PaymentAnswered) and not bought.purchase.fate):
         return news
@@ -70,17 +70,17 @@ def _stepped(news: News, bought: Bought, after: Purchase) -> News:
     if after.outcome == "paid_undelivered" != before.outcome and not after.retracted:
         news = replace(news, kept=(*news.kept, replace(bought, purchase=after)))
     # A used nonce that turns out to be a cancellation gives its money back.
-    return _spent(news, after.settled - before.settled, after.amount)
+    return _spent(news, after.settled - before.settled, after.worth)
 
 
-def _spent(news: News, payments: int, amount: str) -> News:
-    spent = news.spent + payments * int(amount)
+def _spent(news: News, payments: int, worth: int) -> News:
+    spent = news.spent + payments * worth
     return replace(news, payments=news.payments + payments, spent=spent)
 
 
 NEWS = Fold(
     name="news",
-    version=1,
+    version=2,
     state=News,
     events=(*_STEPS, PaymentAdmitted, EndpointDelisted, CorrectionIssued),
     keys=lambda entry: (day_of(entry.at),),

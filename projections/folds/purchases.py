@@ -23,7 +23,12 @@ from ledger.events.payments import (
 )
 from projections.folds.base import NEVER, Columns, Context, Fold
 from projections.rules.facts import Evaluation, Fate, Purchase, Reply
-from projections.rules.networks import MAX_PRICE, is_test_network, is_usdc, normalise_address
+from projections.rules.networks import (
+    MAX_PRICE,
+    is_test_network,
+    normalise_address,
+    normalise_transaction,
+)
 from projections.rules.terms import WINDOW_MS
 from projections.rules.urls import host_of
 from projections.rules.versions import Rules
@@ -48,7 +53,8 @@ def authorized(entry: Entry, event: PaymentAuthorized, rules: Rules) -> Purchase
         bought_under=rules.version,
     )
     if isinstance(event, PaymentAuthorizedV2):
-        facts = replace(facts, transfer_method=event.transfer_method, declared=event.declared)
+        method, decimals = event.transfer_method, event.decimals
+        facts = replace(facts, transfer_method=method, declared=event.declared, decimals=decimals)
     return rules.judged(facts)
 
 
@@ -140,13 +146,12 @@ class PurchaseColumns(Columns, frozen=True):
     tx_hash: str | None
     host: str
     pay_to: str
-    usdc: int  # its atomic price, if that is real USDC
+    usdc: int  # its price in millionths of a dollar, if that is real money
 
 
 def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
     purchase = bought.purchase
     recent = purchase.at > as_of - WINDOW_MS
-    real = is_usdc(purchase.network, purchase.asset) and not is_test_network(purchase.network)
     return PurchaseColumns(
         until=purchase.at + WINDOW_MS if recent else NEVER,
         seq=purchase.seq,
@@ -154,16 +159,16 @@ def _derive(bought: Bought, as_of: int) -> PurchaseColumns:
         network=purchase.network,
         outcome="retracted" if purchase.retracted else purchase.outcome,
         day=day_of(purchase.at),
-        tx_hash=purchase.tx_hash and purchase.tx_hash.lower(),
+        tx_hash=purchase.tx_hash and normalise_transaction(purchase.tx_hash),
         host=host_of(bought.url),
         pay_to=purchase.pay_to,
-        usdc=min(int(purchase.amount), MAX_PRICE) if real else 0,
+        usdc=0 if is_test_network(purchase.network) else min(purchase.worth, MAX_PRICE),
     )
 
 
 PURCHASES = Fold(
     name="purchases",
-    version=5,
+    version=6,
     state=Bought,
     events=(PurchaseEvent, EvidenceRetracted),
     keys=_keys,

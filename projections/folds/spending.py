@@ -3,12 +3,16 @@
 It is one state, because an expiry frees the budget of the day on which it was authorized.
 """
 
+from typing import TypeVar
+
+from msgspec import field
 from msgspec.structs import replace
 
 from ledger.days import SECOND_MS, day_of
 from ledger.entries import Entry
 from ledger.events.admissions import AdmissionClosed, AdmissionOpened, PaymentAdmitted
 from ledger.events.base import Value
+from ledger.events.core import ClockConfirmed
 from ledger.events.payments import (
     BuyingPaused,
     BuyingResumed,
@@ -22,14 +26,17 @@ from ledger.events.payments import (
     PaymentUsed,
     PlanAdopted,
     WalletEnrolled,
+    WalletEnrolledV2,
 )
+from ledger.events.tokens import Address, Network
 from projections.folds.base import Fold
-from projections.rules.networks import is_test_network
+from projections.rules.networks import BASE, is_test_network
 
 KEY = "ours"
 DAYS_KEPT = 31
 MAX_UNTRACED_KEPT = 500
 
+T = TypeVar("T")
 Fate = PaymentSettled | PaymentUsed | PaymentExpired
 
 
@@ -44,38 +51,70 @@ class Open(Value, frozen=True, array_like=True):
 
     @property
     def amount(self) -> int:
+        """In its token's atomic units."""
         return int(self.authorized.offer.amount)
+
+    @property
+    def network(self) -> Network:
+        return self.authorized.offer.network
+
+
+Days = tuple[tuple[str, int], ...]
+"""What was authorized on each day and has not expired."""
+
+
+class Admitting(Value, frozen=True, array_like=True):
+    """An `admission.opened` that is not yet closed."""
+
+    seq: int
+    restored_at: (
+        int  # a restore from an old copy is dated as that copy, until the clock is confirmed
+    )
 
 
 class Spending(Value, frozen=True):
-    wallets: tuple[str, ...] = ()  # the one in use comes last
+    """Sums are in millionths of a dollar."""
+
+    enrolled: tuple[WalletEnrolled | WalletEnrolledV2, ...] = ()  # those in use come last
     paused_at: int | None = None
-    days: tuple[tuple[str, int], ...] = ()  # authorized and not expired, in atomic units
-    settled_total: int = 0
+    days: Days = ()
+    test_days: Days = ()  # on test networks
+    settled_total: int = 0  # of real money
     open: tuple[Open, ...] = ()
     started_at: int | None = None  # the latest enrolment or resumption
     settled_at: int | None = None  # the latest
-    unfunded_at: int | None = None  # the latest such refusal, unless we have paid since
+    unfunded: dict[Network, int] = field(default_factory=dict)  # refused then, and unpaid since
     untraced: tuple[Open, ...] = ()  # settled, with the transaction still to be found
-    admitting: int | None = None  # the seq of an `admission.opened` that is not yet closed
+    admitting: dict[Network, Admitting] = field(default_factory=dict)
     plan: PlanAdopted | None = None  # the settings last recorded
 
-    def spent_on(self, day: str) -> int:
-        """Settled, or still reserved."""
-        return dict(self.days).get(day, 0)
+    @property
+    def wallets(self) -> tuple[Address, ...]:
+        return tuple(wallet.address for wallet in self.enrolled)
 
-    def reserved(self, payer: str) -> int:
-        """What this wallet has signed that could still leave it."""
-        return sum(p.amount for p in self.open if not p.resolved and p.authorized.payer == payer)
+    def enrolment_on(self, network: Network) -> WalletEnrolled | None:
+        """Of the wallet in use there."""
+        return next((one for one in reversed(self.enrolled) if one.network == network), None)
+
+    def wallet_on(self, network: Network) -> Address | None:
+        return enrolment.address if (enrolment := self.enrolment_on(network)) else None
+
+    def spent_on(self, day: str, *, test: bool = False) -> int:
+        """Settled, or still reserved, on all the real networks or on all the test networks."""
+        return dict(self.test_days if test else self.days).get(day, 0)
+
+    def reserved(self, network: Network, payer: Address) -> int:
+        """The atomic units that this wallet has signed for, and that could still leave it."""
+        unresolved = (p for p in self.open if not p.resolved and p.network == network)
+        return sum(p.amount for p in unresolved if p.authorized.payer == payer)
 
 
 def spend(spending: Spending | None, entry: Entry, _: object = None) -> Spending:
     spending = spending or Spending()
     match event := entry.event:
         case WalletEnrolled():
-            others = [wallet for wallet in spending.wallets if wallet != event.address]
-            wallets = (*others, event.address)
-            return replace(spending, wallets=wallets, started_at=entry.at, unfunded_at=None)
+            enrolled, unfunded = (*spending.enrolled, event), _but(spending.unfunded, event.network)
+            return replace(spending, enrolled=enrolled, started_at=entry.at, unfunded=unfunded)
         case PlanAdopted():
             return replace(spending, plan=event)
         case BuyingPaused():
@@ -83,25 +122,34 @@ def spend(spending: Spending | None, entry: Entry, _: object = None) -> Spending
         case BuyingResumed():
             return replace(spending, paused_at=None, started_at=entry.at)
         case PaymentRefused(reason="wallet_unfunded"):
-            return replace(spending, unfunded_at=entry.at)
+            network = event.offer.network if event.offer else BASE
+            return replace(spending, unfunded=spending.unfunded | {network: entry.at})
         case PaymentAuthorized():
             purchase = Open(entry.seq, entry.at, event)
             return replace(
-                _charged(spending, entry.at, purchase.amount),
+                _charged(spending, purchase.network, entry.at, event.worth),
                 open=(*spending.open, purchase),
-                unfunded_at=None,
+                unfunded=_but(spending.unfunded, purchase.network),
             )
         case PaymentAnswered() | PaymentSettled() | PaymentUsed() | PaymentExpired():
             return _advanced(_traced(spending, event), event, entry.at)
         case PaymentAdmitted():  # charged to the day of its block, where that is known
             paid_at = min(event.block_time * SECOND_MS, entry.at) if event.block_time else entry.at
-            total = spending.settled_total + int(event.amount)
-            return replace(_charged(spending, paid_at, int(event.amount)), settled_total=total)
+            spending = _charged(spending, event.network, paid_at, event.worth)
+            return _settled(spending, event.network, event.worth)
         case AdmissionOpened():
-            return replace(spending, admitting=entry.seq)
+            opened = {event.network: Admitting(entry.seq, entry.at)}
+            return replace(spending, admitting=spending.admitting | opened)
+        case ClockConfirmed():
+            dated = {n: Admitting(one.seq, entry.at) for n, one in spending.admitting.items()}
+            return replace(spending, admitting=dated)
         case AdmissionClosed():
-            return replace(spending, admitting=None)
+            return replace(spending, admitting=_but(spending.admitting, event.network))
     return spending
+
+
+def _but(by_network: dict[Network, T], network: Network) -> dict[Network, T]:
+    return {other: value for other, value in by_network.items() if other != network}
 
 
 def _traced(spending: Spending, event: PaymentAnswered | Fate) -> Spending:
@@ -110,8 +158,8 @@ def _traced(spending: Spending, event: PaymentAnswered | Fate) -> Spending:
     if found is None or not isinstance(event, PaymentSettled | PaymentExpired):
         return spending
     if isinstance(event, PaymentExpired):
-        total = spending.settled_total - found.amount
-        spending = replace(_charged(spending, found.at, -found.amount), settled_total=total)
+        back = -found.authorized.worth
+        spending = _settled(_charged(spending, found.network, found.at, back), found.network, back)
     return replace(spending, untraced=tuple(p for p in spending.untraced if p is not found))
 
 
@@ -133,21 +181,26 @@ def _resolved(spending: Spending, purchase: Open, fate: Fate, now: int) -> Spend
     if isinstance(fate, PaymentUsed):
         spending = replace(spending, untraced=(*spending.untraced, purchase)[-MAX_UNTRACED_KEPT:])
     if isinstance(fate, PaymentSettled | PaymentUsed):
-        real = not is_test_network(purchase.authorized.offer.network)
-        total = spending.settled_total + real * int(fate.amount)
-        return replace(spending, settled_total=total, settled_at=now)
-    return _charged(spending, purchase.at, -purchase.amount)
+        paid = purchase.authorized.worth
+        return replace(_settled(spending, purchase.network, paid), settled_at=now)
+    return _charged(spending, purchase.network, purchase.at, -purchase.authorized.worth)
 
 
-def _charged(spending: Spending, at: int, amount: int) -> Spending:
-    days, day = dict(spending.days), day_of(at)
-    days[day] = max(0, days.get(day, 0) + amount)
-    return replace(spending, days=tuple(sorted(days.items())[-DAYS_KEPT:]))
+def _settled(spending: Spending, network: Network, worth: int) -> Spending:
+    real = 0 if is_test_network(network) else worth
+    return replace(spending, settled_total=spending.settled_total + real)
+
+
+def _charged(spending: Spending, network: Network, at: int, worth: int) -> Spending:
+    budget, day = "test_days" if is_test_network(network) else "days", day_of(at)
+    days = dict(getattr(spending, budget))
+    days[day] = max(0, days.get(day, 0) + worth)
+    return replace(spending, **{budget: tuple(sorted(days.items())[-DAYS_KEPT:])})
 
 
 SPENDING = Fold(
     name="spending",
-    version=6,
+    version=7,
     state=Spending,
     events=(
         WalletEnrolled,
@@ -163,6 +216,7 @@ SPENDING = Fold(
         PaymentAdmitted,
         AdmissionOpened,
         AdmissionClosed,
+        ClockConfirmed,
     ),
     keys=lambda _: (KEY,),
     apply=spend,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ledger.events import payments
+from ledger.events import payments, tokens
 from ledger.events.base import Fault, Value
 from ledger.events.evaluations import Conformance
 from ledger.events.probes import L0NoteV2, L0ReasonV2, L0Verdict
@@ -102,10 +102,10 @@ class Purchase(Value, frozen=True, array_like=True):
     seq: int  # of its authorization, as are the two times
     signed_at: int
     recorded_at: int  # the entry's `at`
-    nonce: str
-    network: str
-    asset: str
-    pay_to: str
+    nonce: tokens.PaymentId
+    network: tokens.Network
+    asset: tokens.Address
+    pay_to: tokens.Address
     amount: str
     shortened: bool = False
     template: int | None = None
@@ -118,12 +118,18 @@ class Purchase(Value, frozen=True, array_like=True):
     evaluation: Evaluation | None = None
     retracted: bool = False
     in_shared_outage: bool = False
+    decimals: int = tokens.USDC_DECIMALS
     # No facts: `Rules.judged` works these out from the above, and again when the rules change.
     at: int = 0  # the time by which windows take it
     outcome: Outcome = "pending"
     fault: Fault | None = None
     cause: Cause | None = None
     rules_version: int = 0
+
+    @property
+    def worth(self) -> int:
+        """Its amount in millionths of a dollar."""
+        return tokens.worth(self.amount, self.decimals)
 
     @property
     def tx_hash(self) -> str | None:

@@ -2,13 +2,15 @@
 
 import re
 
-BASE = "eip155:8453"
-SOLANA = "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp"
-BASE_USDC = "0x833589fcd6edb6e08f4c7c32d4f71b54bda02913"
-USDC_DECIMALS = 6
+from ledger.events import tokens
+from ledger.events.tokens import Address, Network
+
+BASE, BASE_USDC = tokens.BASE_TOKEN.network, tokens.BASE_TOKEN.asset
+SOLANA = Network("solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp")
+USDC_DECIMALS = tokens.USDC_DECIMALS
 MAX_PRICE = 10**18 - 1  # atomic units; a database's integers hold no more digits
 
-NETWORK_IDS = {
+NETWORK_IDS: dict[str, str] = {
     "abstract": "eip155:2741",
     "abstract-testnet": "eip155:11124",
     "arbitrum": "eip155:42161",
@@ -70,14 +72,15 @@ _BY_LOWER_ID = {caip2.lower(): caip2 for caip2 in _NAMES}
 _EVM_ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{40}")
 
 
-def normalise_network(spelling: str) -> str:
+def normalise_network(spelling: str) -> Network:
     """An unknown network keeps its name."""
     spelling = spelling.strip()
     lower = spelling.lower()
     if lower in _BY_LOWER_ID or re.fullmatch(r"eip155:[0-9]+", lower):
-        return _BY_LOWER_ID.get(lower, lower)
+        return Network(_BY_LOWER_ID.get(lower, lower))
     name = re.sub(r"[\s_:]+", "-", lower).removesuffix("-beta").removesuffix("-mainnet")
-    return NETWORK_IDS.get(_ALIASES.get(name, name), spelling if ":" in spelling else lower)
+    unknown = spelling if ":" in spelling else lower
+    return Network(NETWORK_IDS.get(_ALIASES.get(name, name), unknown))
 
 
 def network_name(network: str) -> str:
@@ -85,9 +88,23 @@ def network_name(network: str) -> str:
     return _NAMES.get(network, network)
 
 
+def network_title(network: str) -> str:
+    """Its name within a sentence, such as Base Sepolia."""
+    return _NAMES[network].replace("-", " ").title() if network in _NAMES else network
+
+
+def is_evm_network(network: str) -> bool:
+    return re.fullmatch("eip155:[1-9][0-9]{0,15}", network) is not None
+
+
 def is_test_network(network: str) -> bool:
     """True for the known ones, whose money is worth nothing."""
     return network in _TEST_NETWORKS
+
+
+def usdc_on(network: str) -> str | None:
+    """USDC's address, where we know it."""
+    return _USDC.get(network)
 
 
 def is_usdc(network: str, asset: str) -> bool:
@@ -103,7 +120,12 @@ def is_evm_address(text: str) -> bool:
     return _EVM_ADDRESS.fullmatch(text) is not None
 
 
-def normalise_address(address: str, network: str) -> str:
+def normalise_address(address: str, network: str) -> Address:
     """Only EVM addresses are case-insensitive: lowering a base58 one names another account."""
     evm = not network.startswith("solana") and is_evm_address(address)
-    return address.lower() if evm else address
+    return Address(address.lower() if evm else address)
+
+
+def normalise_transaction(tx_hash: str) -> str:
+    """A hash in hex goes to lower case. Solana's ids are base58, and stay as they are."""
+    return tx_hash.lower() if tx_hash[:2] in ("0x", "0X") else tx_hash

@@ -15,7 +15,8 @@ from aiohttp import web
 from ledger.events.payments import WalletEnrolled
 from probelog import self_check
 from probelog.self_check import Asked, check_seller
-from probers.buying.wallet import KEY_VARIABLE, Wallet
+from probers.buying.evm import EvmChain
+from probers.buying.wallet import KEY_VARIABLE
 from projections.rules.networks import BASE
 from sandbox import behaviours, cast
 from sandbox.cases import field_cases
@@ -163,7 +164,7 @@ async def stage(monkeypatch):
                 traveller.shift(self_check.MAX_AUTHORIZATION_S + 30)
 
             async def check(url, *, pay=True, node=False, **asked):
-                wallet = Wallet(economy.wallet_key) if pay else None
+                wallet = EvmChain.wallet(economy.wallet_key) if pay else None
                 rpc_url = economy.rpc_url if node else None
                 asked = Asked(url, CAP, wallet=wallet, rpc_url=rpc_url, **asked)
                 return await check_seller(asked, hosts.transport, timeout_s=2 if pay else 0.7)

@@ -18,7 +18,7 @@ from probelog.commands.health import status
 from probelog.deployment import open_deployment
 from probelog.jobs import Job
 from probelog.jobs.anchor import anchor_days
-from probelog.jobs.chain import watch_chain
+from probelog.jobs.chain import watch_chains
 from probelog.service.board import Heartbeat, Problem, post, record_findings
 from probelog.service.health import health_of
 from probelog.service.scheduler import run_jobs
@@ -253,7 +253,7 @@ async def test_findings_reach_health_without_their_details_or_any_url(tmp_path, 
     async with new_deployment(tmp_path, f'[chain]\nrpc_url = "{keyed}"') as deployment:
         found = Problem(f"The RPC {keyed} rejects KEY123456789.", "Seen in /srv/private.")
         await record_findings(deployment, "probe", [found], [Problem("Mind the gap.")])
-        await watch_chain(deployment)
+        await watch_chains(deployment)
         async with api_client(deployment) as client:
             routes = ("/health", "/healthz", "/metrics")
             public = " ".join([(await client.get(route)).text for route in routes])

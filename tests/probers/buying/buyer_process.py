@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 
 import time_machine
 
-import probers.chain.reader  # noqa: F401  (loaded once, before the processes are forked)
+import probers.buying.evm  # noqa: F401  (loaded once, before the processes are forked)
 from probelog.deployment import open_deployment
 from probelog.jobs.buy import buy_due
 from probelog.jobs.reconcile import reconcile_payments
@@ -18,13 +18,13 @@ from probers.checking import evaluation
 
 STEPS = {
     "quoted": "probelog.jobs.buy:get_quote",
-    "signed": "probers.buying.wallet:Wallet.sign",
+    "signed": "probers.buying.purchase:payment_of",
     "reserving": "probers.buying.budget:check_funds",  # under the ledger's write lock
     "reserved": "probers.buying.purchase:reserve",
     "answered": "probers.buying.waiting:Wait.for_goods",
     "recorded": "probers.buying.purchase:record_once",
     "evaluated": "probers.buying.purchase:evaluate",
-    "found_on_chain": "probers.buying.reconciling:Reconciler.fate",
+    "found_on_chain": "probelog.jobs.reconcile:lost_answer",
 }
 
 

@@ -10,8 +10,8 @@ from aiohttp import web
 from ledger.events.blocklists import SanctionsChanged
 from ledger.events.payments import PaymentAnswered, PaymentAuthorized
 from probelog.service.health import health_of
+from probers.buying.evm import EvmChain
 from probers.buying.stops import MIB, ClockSkewed, DiskShort, SanctionsUnread, Unresolvable
-from probers.buying.wallet import Wallet
 from probers.chain.errors import ChainUnreadable
 from sandbox.chain.providers import PROVIDERS
 from sandbox.market import conduct
@@ -75,16 +75,16 @@ async def test_a_jump_in_mid_run_stops_it_and_the_misdated_ledger_frees_no_budge
 
 
 async def test_a_signature_made_during_a_brief_jump_never_leaves(market, monkeypatch):
-    sign, shop = Wallet.sign, honest_shop("a")
+    sign, shop = EvmChain.sign, honest_shop("a")
 
-    def sign_a_day_ahead(*arguments):
+    async def sign_a_day_ahead(*arguments):
         jump_our_clock(market, DAY_S)
-        payment = sign(*arguments)
+        payment = await sign(*arguments)
         jump_our_clock(market, -DAY_S)
         return payment
 
     await market.stock([shop])
-    monkeypatch.setattr(Wallet, "sign", sign_a_day_ahead)
+    monkeypatch.setattr(EvmChain, "sign", sign_a_day_ahead)
     with pytest.raises(ClockSkewed, match="ahead"):
         await market.buy()
     assert not shop.paywall.payments

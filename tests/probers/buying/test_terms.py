@@ -6,12 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from ledger.errors import UsageError
-from probelog.settings import initial_settings, load_settings
+from probelog.settings import Settings, initial_settings, load_settings
 from probers.buying.answers import mask_payment
-from probers.buying.offers import choose_offer, validity
+from probers.buying.evm import EvmChain
+from probers.buying.offers import Means, choose_offer, validity
 from probers.buying.refusals import Refused
 from probers.buying.side_effects import side_effect
-from probers.buying.wallet import USDC_DOMAIN, Wallet
+from probers.buying.wallet import USDC_DOMAIN, payment_of
 from tests.deployments import OFFER
 
 KEY = "0x" + "11" * 32
@@ -55,9 +56,9 @@ def test_unclear_terms_are_refused_for_the_offer_that_came_closest(change, extra
     elsewhere = (replace(OFFER, network="eip155:137", amount="1"), {"extra": USDC_DOMAIN})
     odd, good = (replace(OFFER, **change), {"extra": extra}), (OFFER, {"extra": USDC_DOMAIN})
     with pytest.raises(Refused) as refused:
-        choose_offer([elsewhere, odd], max_price=10_000)
+        choose_offer([elsewhere, odd], Means(10_000))
     assert refused.value.reason == reason
-    assert choose_offer([elsewhere, odd, good], max_price=10_000) == good
+    assert choose_offer([elsewhere, odd, good], Means(10_000)) == good
 
 
 @pytest.mark.parametrize(
@@ -69,9 +70,11 @@ def test_case_28_validity_never_passes_our_cap(asked, signed):
     assert validity({"maxTimeoutSeconds": asked}, 300) == signed
 
 
-def test_no_spelling_of_an_echoed_signature_survives_masking():
+async def test_no_spelling_of_an_echoed_signature_survives_masking():
+    chain = EvmChain(Settings().networks[OFFER.network], None)
+    signed = await chain.sign(chain.wallet(KEY), OFFER, {}, 60)
     for padding in range(3):
-        payment = Wallet(KEY).sign(OFFER, 60, 2, {"note": "?" * padding}, None)
+        payment = payment_of(signed, 2, {"note": "?" * padding}, None, {})
         decoded = base64.b64decode(payment.header).decode()
         for echo in (decoded, decoded.upper(), repr(json.loads(decoded))):
             masked = mask_payment(echo.encode(), payment).decode().lower()
@@ -87,7 +90,7 @@ def test_no_spelling_of_an_echoed_signature_survives_masking():
 @pytest.mark.parametrize("key", ["hunter2", "0x" + "00" * 32, "ff" * 32, KEY + "1"])
 def test_a_bad_key_is_refused_without_being_shown(key):
     with pytest.raises(UsageError, match="PROBELOG_WALLET_KEY must be") as raised:
-        Wallet(key)
+        EvmChain.wallet(key)
     assert key not in str(raised.value)
 
 
