@@ -153,13 +153,13 @@ def _decoded(headers: httpx.Headers, *names: str) -> Iterator[bytes]:
 
 
 def mask_payment(content: bytes, payment: Payment) -> bytes:
-    """Zeroes an echo of our header, or of its signature in hex or base64, whole or cut."""
+    """Zeroes an echo of our header, or of its signature, plain or in base64, whole or cut."""
     content = content.replace(payment.header.encode(), b"0" * len(payment.header))
-    digits = payment.signature.removeprefix("0x").lower().encode()
+    digits = payment.signature.removeprefix("0x").encode()
     for start in range(0, len(digits) - PIECE_CHARS + 1, PIECE_CHARS):
         piece = digits[start : start + PIECE_CHARS]
         # Base64 spells a text in three ways, depending on where it begins.
         encoded = [base64.b64encode(piece[shift:][: PIECE_CHARS - 3]) for shift in range(3)]
-        for spelling in (piece, piece.upper(), *encoded):
+        for spelling in (piece, piece.lower(), piece.upper(), *encoded):
             content = content.replace(spelling, b"0" * len(spelling))
     return content

@@ -24,7 +24,7 @@ from probers.chain.settings import PayingChain
 from probers.chain.shapes import Block
 from projections.folds.spending import Fate, Open
 
-KINDS = {"eip155": "probers.buying.evm:EvmChain"}
+KINDS = {"eip155": "probers.buying.evm:EvmChain", "solana": "probers.solana.chain:SolanaChain"}
 """By the first part of a network's id. Each is imported only when such a network is used."""
 
 
@@ -36,7 +36,7 @@ class Chain(ABC):
 
     key_variable: ClassVar[str]  # the environment variable that holds the wallet's key
     transfer_method: ClassVar[str]
-    longest_validity_s: ClassVar[int] = 3600
+    lifetime_s: ClassVar[int] = 3600  # about how long a signature can last, whatever was asked
     grace_s: ClassVar[int] = 0  # how long after its `valid_before` a payment might still land
 
     def __init__(self, settings: PayingChain) -> None:

@@ -101,6 +101,11 @@ class Provider:
         self._batch_size = BATCH_SIZES[0]
         self._widest_served = 0  # of its log ranges; no later error says that it allows less
 
+    @property
+    def identified(self) -> bool:
+        """Whether it has ever said which chain it serves."""
+        return self.chain_id is not None
+
     async def ask(self, call: Call, tries: int = TRIES) -> Any:
         """The checked result. Nothing is trusted from a provider of another chain."""
         await self._check_chain()

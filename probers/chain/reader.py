@@ -241,9 +241,11 @@ class ChainReader:
     async def read(self, method: str, params: Sequence[object], shape: Any) -> Any:
         """Any JSON-RPC read, checked against a msgspec type."""
         call = Call(method, params, shape)
-        return await self._waiting(
-            partial(self._first_answer, lambda provider: provider.ask(call), self._in_turn)
-        )
+        return await self.ask(lambda provider: provider.ask(call))
+
+    async def ask(self, read: Callable[[Provider], Awaitable[Answer]]) -> Answer:
+        """The answer of the first provider that can give the whole of it."""
+        return await self._waiting(partial(self._first_answer, read, self._in_turn))
 
     async def _waiting(self, read: Callable[[], Awaitable[Answer]]) -> Answer:
         """It waits only once some provider has answered, and never again after waiting in vain."""
@@ -251,7 +253,7 @@ class ChainReader:
             try:
                 return await read()
             except ChainUnreadable as failure:
-                if not (failure.may_pass and any(one.chain_id for one in self.providers)):
+                if not (failure.may_pass and any(one.identified for one in self.providers)):
                     raise
             await sleep(wait_s)
         try:
@@ -294,6 +296,7 @@ async def open_chain(
     transport: httpx.AsyncBaseTransport | None = None,
     network: str = BASE,
     memory: Memory | None = None,
+    kind: type[Provider] = Provider,
 ) -> AsyncIterator[ChainReader]:
     """Contacts nobody until the first read."""
     if not (urls := settings.urls):
@@ -303,7 +306,7 @@ async def open_chain(
     names = names if network == BASE else [f"{n} for {network_title(network)}" for n in names]
     async with operator_client(transport, timeout_s=None) as client:
         providers = [
-            Provider(client, url, name, settings, network, memory)
+            kind(client, url, name, settings, network, memory)
             for url, name in zip(urls, names, strict=True)
         ]
         yield ChainReader(providers, settings, memory)

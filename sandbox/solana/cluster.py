@@ -12,13 +12,16 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from solders.account import Account
+from solders.clock import Clock
 from solders.hash import Hash
 from solders.litesvm import LiteSVM
 from solders.message import to_bytes_versioned
 from solders.pubkey import Pubkey
+from solders.sysvar import CLOCK
 from solders.transaction import VersionedTransaction
 from solders.transaction_metadata import FailedTransactionMetadata
 
+SYSVARS = Pubkey.from_string("Sysvar1111111111111111111111111111111111111")
 SLOT_MS = 400
 FIRST_SLOT_AT_MS = 1_584_368_940_000
 SKIPPED_EVERY = 20  # one slot in so many has no block, so a slot is never a height
@@ -93,6 +96,9 @@ class Cluster:
     def account(self, address: Pubkey, slot: int | None = None) -> Account | None:
         """As it was after a slot, by default the newest."""
         with self.lock:
+            if address == CLOCK:
+                slot = self.slot() if slot is None else slot
+                return Account(1, bytes(Clock(slot, 0, 0, 0, time_of(slot))), SYSVARS)
             account = self._svm.get_account(address)
             for landed in reversed(self.mentions[address]):
                 if slot is None or landed.slot <= slot:
