@@ -52,7 +52,7 @@ async def signed_decision(
     payload = decision_payload(answer, head or await notary.head(answer.ledger_size))
     quote = to_builtins(answer.quote)
     # A payee is always looked up on the lists. The rest is compared with what has delivered.
-    compared = answer.l1.delivered and answer.recommendation != "BLOCK"
+    compared = answer.recommendation in (("ALLOW", "WARN") if answer.l1.delivered else ("ALLOW",))
     checked = [part for part, given in quote.items() if given and (compared or part == "payTo")]
     return SignedDecision(
         **asdict(answer),

@@ -16,6 +16,7 @@ from projections.folds.corrections import Mark
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.purchases import PURCHASES, Bought
 from projections.rules.facts import COUNTED
+from projections.rules.networks import TEST_NETWORKS
 
 PAGE_SIZE = 50
 MAX_ENTRIES_SIFTED = 2000
@@ -65,17 +66,18 @@ async def entry_list(
 async def purchase_list(
     context: Context, outcomes: str | None, network: str | None, before: str | None
 ) -> EntryList:
-    """Purchases within the scoring window. Without `outcomes`, all that count."""
+    """Purchases within the scoring window. By default, all that count, on real networks."""
     names = sorted(set(outcomes.split(",")) if outcomes else COUNTED)
     if not set(names) <= OUTCOMES.keys():
         raise invalid_request(f"outcome: give some of {', '.join(OUTCOMES)}.")
+    but, networks = ("", [network]) if network else ("NOT", sorted(TEST_NETWORKS))
     async with context.projections.view() as view:
         # With "+ 0" it walks back through each outcome, and does not sort the whole window.
         rows = await view.select(
             f"SELECT seq FROM {view.table(PURCHASES)} WHERE recent + 0 = 1 AND seq < ?"
-            f" AND network = COALESCE(?, network) AND outcome IN ({marks(len(names))})"
+            f" AND network {but} IN ({marks(len(networks))}) AND outcome IN ({marks(len(names))})"
             " ORDER BY seq DESC LIMIT ?",
-            (int(before or view.size), network, *names, PAGE_SIZE + 1),
+            (int(before or view.size), *networks, *names, PAGE_SIZE + 1),
         )
     return await entries_at(context, [seq for (seq,) in rows])
 

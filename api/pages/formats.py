@@ -88,17 +88,22 @@ def span(ms: int) -> str:
     return count(ms // HOUR_MS, "hour") if ms >= HOUR_MS else count(ms // MINUTE_MS, "minute")
 
 
-def usdc(atomic: int | str) -> str:
-    return f"{Decimal(atomic).scaleb(-USDC_DECIMALS).normalize():,f} USDC"
+def usdc(millionths: int | str, name: str = "USDC") -> str:
+    return f"{Decimal(millionths).scaleb(-USDC_DECIMALS).normalize():,f} {name}"
 
 
 def is_usdc(terms: Any) -> bool:
-    """Of an offer or a purchase. We know no other token's decimals."""
+    """Of an offer or a purchase."""
     return networks.is_usdc(terms.network, terms.asset)
 
 
-def price(terms: Any) -> str:
-    return usdc(terms.amount) if is_usdc(terms) else f"{int(terms.amount):,} units"
+def price(terms: Any, worth: int | None = None) -> str:
+    """Of an offer or a purchase. We know the worth of USDC, and of a token that we paid with."""
+    test = "test " if networks.is_test_network(terms.network) else ""
+    if is_usdc(terms):
+        return usdc(terms.amount, f"{test}USDC")
+    worth = getattr(terms, "worth", worth)
+    return f"{int(terms.amount):,} units" if worth is None else usdc(worth, f"{test}USD")
 
 
 def short(text: str, keep: int = 8) -> str:
@@ -142,7 +147,10 @@ FILTERS: dict[str, Callable[..., object]] = {
     "iso": to_iso,
     "chain": network_name,
     "endpoint_id": endpoint_id,
-    "is_wallet": is_evm_address,
+    "chain_title": networks.network_title,
+    "is_test": networks.is_test_network,
+    "is_evm": is_evm_address,
+    "wallet": networks.wallet_spelled,
     "shell": shlex.quote,
     "type_name": lambda event: event.type_name() if isinstance(event, Event) else "",
     "family": family,

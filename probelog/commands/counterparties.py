@@ -25,7 +25,7 @@ from probers.catalog.sources import is_url
 from projections.answers.accuracy import Benchmark, Scored, benchmark_of
 from projections.answers.blocklist import listing_of, override_log
 from projections.folds.blocklist import Blocked
-from projections.rules.networks import is_evm_address
+from projections.rules.networks import wallet_spelled
 from projections.rules.outcomes import MIN_SAMPLE
 
 
@@ -144,8 +144,8 @@ async def override(
             f"{row.created_at}  {row.action}  {row.wallet}  {row.reason}" for row in log.overrides
         ]
         return report(log, "\n".join(lines) or "No wallet has been overridden.", json=json)
-    if not is_evm_address(address := (wallet or "").strip().lower()):
-        raise UsageError("Give the wallet as 0x and 40 hex digits.")
+    if not (address := wallet_spelled(wallet or "")):
+        raise UsageError("Give the wallet as 0x and 40 hex digits, or as a Solana address.")
     if len(reason) > MAX_REASON_CHARS or not (reason := clean(reason, MAX_REASON_CHARS)):
         raise UsageError(f"Give a --reason of 1 to {MAX_REASON_CHARS} characters. It is public.")
     async with open_deployment(data, appending=True) as deployment:

@@ -10,8 +10,8 @@ PURCHASES_SHOWN = 15
 
 
 class Dealings(NamedTuple):
-    outcomes: Counter[str]  # of the purchases in the window
-    kept_usdc: int  # atomic: the real money in the window that bought nothing
+    outcomes: dict[str, Counter[str]]  # of the purchases in the window, by network
+    kept_usdc: Counter[str]  # likewise, in millionths: the real money that bought nothing
     hosts: list[str]  # at which those purchases were made
     purchases: list[Bought]  # of any age, newest first
     older: int | None  # the next page's `before`
@@ -21,16 +21,16 @@ class Dealings(NamedTuple):
 async def dealings_with(
     view: View, party: Literal["host", "pay_to"], name: str, before: int
 ) -> Dealings:
-    table, outcomes, kept = view.table(PURCHASES), Counter[str](), 0
+    table, outcomes, kept = view.table(PURCHASES), dict[str, Counter[str]](), Counter[str]()
     # With "+ 0" it reads the party's purchases, and not the whole window's.
     groups = await view.select(
-        f"SELECT host, outcome, COUNT(*), SUM(usdc) FROM {table}"
-        f" WHERE {party} = ? AND recent + 0 = 1 GROUP BY host, outcome",
+        f"SELECT host, network, outcome, COUNT(*), SUM(usdc) FROM {table}"
+        f" WHERE {party} = ? AND recent + 0 = 1 GROUP BY host, network, outcome ORDER BY network",
         (name,),
     )
-    for _, outcome, count, usdc in groups:
-        outcomes[outcome] += count
-        kept += usdc if outcome == "paid_undelivered" else 0
+    for _, network, outcome, count, usdc in groups:
+        outcomes.setdefault(network, Counter())[outcome] += count
+        kept[network] += usdc if outcome == "paid_undelivered" else 0
     rows = await view.select(
         f"SELECT key, seq FROM {table} WHERE {party} = ? AND seq < ? ORDER BY seq DESC LIMIT ?",
         (name, before, PURCHASES_SHOWN + 1),

@@ -19,7 +19,7 @@ from projections.answers.purchases import L1Answer, L2Answer, l1_answer, l2_answ
 from projections.answers.sellers import Asked, Record, SellerSales, seller_record
 from projections.answers.stamp import Part, Stamp, Stamped, card_stamp, fields_of, payload_of, stamp
 from projections.folds.endpoints import ENDPOINTS, Endpoint
-from projections.rules.networks import BASE, normalise_address, normalise_network
+from projections.rules.networks import BASE, USDC_DECIMALS, normalise_address, normalise_network
 from projections.rules.rounding import ratio
 from projections.rules.sellers import with_record
 from projections.rules.terms import (
@@ -80,6 +80,7 @@ class DecisionAnswer(Stamped, frozen=True):
     l1: L1Answer
     l2: L2Answer
     seller: SellerSales | UnsetType = UNSET  # under the same payTo, if we have not bought this
+    decimals: int | UnsetType = UNSET  # of an ALLOW's token, unless it has the 6 of USDC
 
 
 class Prepared(Struct, frozen=True):
@@ -88,6 +89,7 @@ class Prepared(Struct, frozen=True):
     rules: Rules
     standing: Standing
     payees: frozenset[str]  # that the seller asks for
+    networks: frozenset[str]  # that it offers
     service: str | None
     tier: Tier
     l0: L0Answer
@@ -102,7 +104,8 @@ class Prepared(Struct, frozen=True):
     def seller(self, quote: Quote) -> Asked | None:
         if self.host is None:
             return None
-        return Asked(self.host, frozenset(self.screened(quote)), quote.network)
+        networks = frozenset([quote.network]) if quote.network else self.networks
+        return Asked(self.host, frozenset(self.screened(quote)), quote.network, networks)
 
     def answer(
         self,
@@ -129,6 +132,7 @@ class Prepared(Struct, frozen=True):
             l1=self.l1,
             l2=self.l2,
             seller=record.sales if record else UNSET,
+            decimals=UNSET if decision.decimals == USDC_DECIMALS else decision.decimals,
             **stamped,
         )
 
@@ -143,6 +147,7 @@ def prepare(view: View, found: Endpoint | None, url: str = "") -> Prepared:
         rules=view.rules,
         standing=found.standing(scores, view.as_of) if found else UNKNOWN_ENDPOINT,
         payees=frozenset(endpoint.payees),
+        networks=frozenset(endpoint.networks),
         service=found.url if found else None,
         tier=scores.tier,
         l0=l0_answer(endpoint),
@@ -183,6 +188,7 @@ async def _screened(view: View, ready: Prepared, given: GivenQuote, url: str) ->
 def decision_payload(answer: DecisionAnswer, head: Checkpoint) -> str:
     """The exact string to sign, for an answer computed at this tree head."""
     said = fields_of(answer, "url quote recommendation reasons evidence expires_at service tier")
+    said |= {} if answer.decimals is UNSET else {"decimals": answer.decimals}
     stamped = card_stamp(SCORECARD_KIND, head, answer.as_of, answer.rules_version)
     return payload_of(**said, **stamped)
 

@@ -11,6 +11,7 @@ from projections.folds.outcomes import OUTCOMES, Followed
 from projections.rules import terms
 from projections.rules.facts import Purchase, within
 from projections.rules.l2 import conformed
+from projections.rules.networks import is_test_network
 from projections.rules.terms import TREND_WINDOW_MS, WINDOW_MS
 from projections.store.view import View
 
@@ -68,7 +69,8 @@ def behind_endpoint(
         probes = [p for p in endpoint.probing.sampled(as_of) if vantage in (None, p.vantage)]
         return [p.seq for p in probes if p.latencies_us or figure == "samples"]
     if figure == "uncounted":
-        return [p.seq for p in within(endpoint.purchases, WINDOW_MS, as_of) if not p.counted]
+        recent = within(endpoint.purchases, WINDOW_MS, as_of)
+        return [p.seq for p in recent if not (p.counted or is_test_network(p.network))]
     counted = [p for p in endpoint.quality(as_of).counted if outcome in (None, p.outcome)]
     if figure == "trend":
         return [p.seq for p in within(counted, TREND_WINDOW_MS, as_of)]

@@ -15,7 +15,7 @@ from projections.folds.wallet_payments import ATTESTATION_SEQS, key_on
 from projections.rules.facts import Cause, Outcome, Purchase, within
 from projections.rules.l2 import latest_evaluation
 from projections.rules.liveness import percentile_ms
-from projections.rules.networks import NETWORK_IDS
+from projections.rules.networks import NETWORK_IDS, is_test_network
 from projections.rules.rounding import PPM, ratio, share, wilson_interval
 from projections.rules.terms import WINDOW_MS, Quality
 from projections.store.view import View
@@ -35,6 +35,7 @@ class Payment(Part, frozen=True):
     retracted: bool
     cause: Cause | None  # why it is inconclusive
     doubtful: bool
+    network: str | UnsetType = UNSET  # version 1 knew only Base
 
 
 class L1Answer(Part, frozen=True):
@@ -83,9 +84,11 @@ def l1_answer(purchases: Sequence[Purchase], scores: Quality, as_of: int) -> L1A
             retracted=p.retracted,
             cause=p.cause,
             doubtful=p.seq in doubtful,
+            network=p.network if p.rules_version > 1 else UNSET,
         )
         for p in within(purchases, WINDOW_MS, as_of)
         if (p.settled if p.rules_version > 1 else p.tx_hash)  # version 1 left out the untraced
+        and not is_test_network(p.network)
     ]
     return L1Answer(
         attempts=scores.attempts,
@@ -159,6 +162,8 @@ class PurchaseRow(NamedTuple):
     l2_by_template: L2Verdict | None
     ground_truth: float | None
     llm_opinion: float | None
+    decimals: int  # of `amount`
+    test_network: bool
 
 
 async def purchase_rows(view: View, *, after: int, before: int, limit: int) -> list[PurchaseRow]:
@@ -197,11 +202,13 @@ def _row(bought: Bought) -> PurchaseRow:
         l2_by_template=checked.by_template.verdict if checked and checked.by_template else None,
         ground_truth=None if truth is None else truth / PPM,
         llm_opinion=None if opinion is None else opinion / PPM,
+        decimals=purchase.decimals,
+        test_network=is_test_network(purchase.network),
     )
 
 
 async def entry_of_transaction(view: View, tx_hash: str) -> int | None:
-    """Our own purchase, else a routed payment, else an attested one. Takes lower case."""
+    """Our own purchase, else a routed payment, else an attested one. Takes it normalised."""
     for table in (view.table(PURCHASES), view.table(ROUTED)):
         [(seq,)] = await view.select(f"SELECT MIN(seq) FROM {table} WHERE tx_hash = ?", (tx_hash,))
         if seq is not None:

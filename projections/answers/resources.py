@@ -23,7 +23,15 @@ from projections.answers.stamp import Stamped, iso_or_null, stamp
 from projections.folds.endpoints import ENDPOINTS, Endpoint
 from projections.folds.purchases import PURCHASES
 from projections.rules.facts import Purchase
-from projections.rules.networks import BASE, SOLANA, is_evm_address, normalise_address
+from projections.rules.networks import (
+    BASE,
+    BASE58,
+    SOLANA,
+    is_evm_address,
+    is_test_network,
+    normalise_address,
+    normalise_transaction,
+)
 from projections.rules.urls import endpoint_id, host_of, split_url
 from projections.store.view import View
 
@@ -32,12 +40,11 @@ MAX_ENDPOINTS = 200
 
 Kind = Literal["url", "domain", "address", "tx", "payee_id", "unknown"]
 
-_BASE58 = "[1-9A-HJ-NP-Za-km-z]"
-_ADDRESS = f"0x[0-9a-fA-F]{{40}}|{_BASE58}{{32,44}}"
+_ADDRESS = f"0x[0-9a-fA-F]{{40}}|{BASE58}{{32,44}}"
 _KINDS: dict[Kind, str] = {
     "url": r"(?i)https?://.+",
     "address": _ADDRESS,
-    "tx": f"0x[0-9a-fA-F]{{64}}|{_BASE58}{{86,88}}",
+    "tx": f"0x[0-9a-fA-F]{{64}}|{BASE58}{{86,88}}",
     "payee_id": rf"[-a-z0-9]+:[-\w]+:({_ADDRESS})",
     "domain": r"(?i)[-a-z0-9]+(\.[-a-z0-9]+)+",
 }
@@ -293,7 +300,8 @@ def on_buyer(trust: Trust) -> dict[str, object]:
 
 def _facts(endpoint: Endpoint, decision: DecisionAnswer, as_of: int) -> SellerFacts:
     l0, l1, l2 = decision.l0, decision.l1, decision.l2
-    last = max((p for p in endpoint.purchases if p.counted), key=lambda p: p.seq, default=None)
+    counted = (p for p in endpoint.purchases if p.counted and not is_test_network(p.network))
+    last = max(counted, key=lambda p: p.seq, default=None)
     checked = (p.at for p in endpoint.purchases if p.evaluation and p.evaluation.seq == l2.seq)
     return SellerFacts(
         l0=L0Facts(l0.verdict, l0.latest.observed_at if l0.latest else None, l0.reason),
@@ -362,7 +370,7 @@ async def _paid_to(view: View, payee: str) -> dict[str, list[Endpoint]]:
 
 async def _purchase_in(view: View, query: Query) -> Resolved:
     sql = f"SELECT key FROM {view.table(PURCHASES)} WHERE tx_hash = ? ORDER BY seq LIMIT 1"
-    rows = await view.select(sql, (query.value.lower(),))
+    rows = await view.select(sql, (normalise_transaction(query.value),))
     bought = await view.get(PURCHASES, rows[0][0]) if rows else None
     if not (bought and (endpoint := await view.get(ENDPOINTS, endpoint_id(bought.url)))):
         return Resolved(query, **stamp(view))

@@ -36,7 +36,8 @@ class Asked(NamedTuple):
 
     host: str
     payees: frozenset[str]  # none stands for all of the host's
-    network: str | None
+    network: str | None  # of the quote
+    paid_on: frozenset[str]  # that, or else the endpoint's networks. None stands for all.
 
 
 class Sales(Part, frozen=True):
@@ -93,7 +94,11 @@ class SellerAnswer(Stamped, frozen=True):
 async def seller_record(view: View, asked: Asked) -> Record:
     bought, until = await _bought(view, asked.host, asked.network)
     record = [(key, t) for key, t in bought if t.pay_to in asked.payees or not asked.payees]
-    findings, against = list(sellers.of_seller([tally for _, tally in record])), list[int]()
+    overall = {finding.reason for finding in sellers.of_seller([tally for _, tally in record])}
+    if asked.paid_on and "seller_keeps_money" not in overall:  # only that counts on every network
+        record = [(key, tally) for key, tally in record if tally.network in asked.paid_on]
+    found, against = sellers.of_seller([tally for _, tally in record]), list[int]()
+    findings = [one for one in found if one.reason in (*overall, "seller_keeps_money")]
     for payee in asked.payees - {tally.pay_to for _, tally in record if tally.delivered}:
         seqs, ages_at = await _kept_by(view, payee, asked.network)
         against, until = against + seqs, min(until, ages_at)

@@ -11,6 +11,7 @@ from projections.answers.lookup import match_url
 from projections.answers.stamp import Part, Stamped, stamp
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.exclusions import EXCLUSIONS
+from projections.rules.networks import is_test_network
 from projections.rules.rounding import points
 from projections.rules.terms import Tier
 from projections.store.view import View
@@ -75,7 +76,7 @@ async def tier_among(tiers: Mapping[str, TierAnswer], view: View, url: str) -> T
 
 
 async def services(view: View) -> list[Service]:
-    """Every endpoint that we have signed a payment to, best first, at the price we last signed."""
+    """Every endpoint that we have signed real money to, best first, at the price we last signed."""
     rows = await view.select(
         "SELECT key, host, composite_tenths, attempts, trend_tenths, tier"
         f" FROM {view.table(ENDPOINTS)} WHERE bought = 1"
@@ -85,13 +86,15 @@ async def services(view: View) -> list[Service]:
     found = []
     for key, host, composite_tenths, attempts, trend_tenths, tier in rows:
         endpoint = endpoints[key]
+        if not (paid := [p for p in endpoint.purchases if not is_test_network(p.network)]):
+            continue
         retired = endpoint.delisted_at is not None or host in excluded
         found.append(
             Service(
                 id=endpoint.url,
                 domain=host,
                 name=name_of(endpoint),
-                price_usdc=endpoint.purchases[-1].worth / ATOMIC_PER_USDC,
+                price_usdc=paid[-1].worth / ATOMIC_PER_USDC,
                 status="retired" if retired else "curated",
                 composite=points(composite_tenths),
                 n_probes=attempts,

@@ -115,6 +115,9 @@ def _authorized(state: Buying, purchase: Purchase, context: Context) -> Buying:
     if purchase.nonce in [p.nonce for p in state.purchases]:
         return state
     rules, now = context.rules, purchase.recorded_at
+    purchases = _still_needed((*state.purchases, purchase), now)
+    if is_test_network(purchase.network):  # it costs nobody anything, so it grades no decision
+        return replace(state, purchases=purchases)
     probes = (context.beside(PROBING, context.key) or Probing()).probes_under(rules.version)
     scores = rules.quality(state.purchases, now)
     standing = rules.standing(probes, rules.l0(probes), state.purchases, scores, now)
@@ -125,7 +128,7 @@ def _authorized(state: Buying, purchase: Purchase, context: Context) -> Buying:
     start = now - GRADING_WINDOW_MS
     return replace(
         state,
-        purchases=_still_needed((*state.purchases, purchase), now),
+        purchases=purchases,
         grades=tuple([g for g in grades[-MAX_GRADES_KEPT:] if g.at > start]),
     )
 
@@ -161,4 +164,4 @@ def _still_needed(purchases: Sequence[Purchase], now: int) -> tuple[Purchase, ..
     return tuple(sorted(needed, key=attrgetter("at"))[-MAX_PURCHASES_KEPT:])
 
 
-BUYING = Fold("buying", 3, Buying, (PurchaseEvent, EvidenceRetracted), endpoint_keys, _apply)
+BUYING = Fold("buying", 4, Buying, (PurchaseEvent, EvidenceRetracted), endpoint_keys, _apply)

@@ -148,11 +148,15 @@ class Endpoint(Struct, frozen=True, gc=False):
         return bool(offers := self.offers) and all(is_test_network(o.network) for o in offers)
 
     @property
-    def price(self) -> int | None:
-        """Its lowest in atomic USDC. One on a test network counts only if it has no others."""
+    def cheapest(self) -> Offer | None:
+        """Of its offers in USDC. One on a test network counts only if it has no others."""
         offers = [o for o in self.offers if not is_test_network(o.network)] or self.offers
-        asked = [int(o.amount) for o in offers if is_usdc(o.network, o.asset)]
-        return min(*asked, MAX_PRICE) if asked else None
+        in_usdc = [o for o in offers if is_usdc(o.network, o.asset)]
+        return min(in_usdc, key=lambda offer: int(offer.amount)) if in_usdc else None
+
+    @property
+    def price(self) -> int | None:
+        return min(int(offer.amount), MAX_PRICE) if (offer := self.cheapest) else None
 
     @property
     def capability(self) -> str:

@@ -35,20 +35,33 @@ def standing(
     scores: Quality,
     as_of: int,
 ) -> Standing:
-    """What speaks for and against an endpoint, whatever it quotes."""
-    tested = {network for network in {p.network for p in purchases} if is_test_network(network)}
-    if not tested:
-        return _standing_v2(probes, l0, purchases, scores, as_of)
-    on_test_networks = {}
-    for network in tested:
-        some = [p for p in purchases if p.network == network or p.network not in tested]
-        with_tests = quality_with_doubt(some, as_of)._replace(tier=scores.tier)
-        on_test_networks[network] = _standing_v2(probes, l0, some, with_tests, as_of)
-    real = [p for p in purchases if p.network not in tested]
-    return _standing_v2(probes, l0, real, scores, as_of)._replace(
-        until=min(one.until for one in on_test_networks.values()),
-        on_test_networks=on_test_networks,
-    )
+    """What speaks for and against an endpoint, in all and on each network where we have bought.
+
+    What speaks against it with real money counts on every network. Only a network's own purchases
+    speak for it there, so deliveries on one cannot make up for payments kept on another.
+    """
+    networks = dict.fromkeys(p.network for p in purchases)
+    real = [p for p in purchases if not is_test_network(p.network)]
+    whole = _standing_v2(probes, l0, real, scores, as_of)
+    if len(networks) <= 1 and len(real) == len(purchases):
+        return whole
+    against, on_networks = [f for f in whole.doubts if f.reason != "no_recent_delivery"], {}
+    for network in networks:
+        some = [p for p in purchases if p.network == network]
+        own_scores = quality_with_doubt(some, as_of)._replace(tier=scores.tier)
+        own = _standing_v2(probes, l0, some, own_scores, as_of)
+        on_networks[str(network)] = own._replace(
+            blocks=_once_each(*whole.blocks, *own.blocks),
+            doubts=_once_each(*own.doubts, *against),
+            deliveries=own.deliveries or whole.deliveries,
+        )
+    until = min(one.until for one in on_networks.values())
+    return whole._replace(until=until, on_networks=on_networks)
+
+
+def _once_each(*findings: Finding) -> list[Finding]:
+    first: dict[str, Finding] = {}
+    return [f for f in findings if first.setdefault(f.reason, f) is f]
 
 
 def _standing_v2(
@@ -110,7 +123,7 @@ def _standing(
 
 
 def decide(standing: Standing, quote: Quote, blocked_by: Sequence[int]) -> Decision:
-    standing = standing.on_test_networks.get(quote.network or "", standing)
+    standing = standing.on_networks.get(quote.network or "", standing)
     listed = [Finding("payto_blocked", blocked_by)] if blocked_by else []
     if blocks := [*listed, *standing.blocks]:
         return _decision("BLOCK", blocks)
@@ -118,8 +131,9 @@ def decide(standing: Standing, quote: Quote, blocked_by: Sequence[int]) -> Decis
         return _decision("WARN", doubts)
     if quote == Quote():
         return _decision("ALLOW", standing.grounds)
-    seen = Finding("quote_seen", [_matching(standing.deliveries, quote)[-1].seq])
-    return _decision("ALLOW", [*standing.grounds, seen])
+    seen = _matching(standing.deliveries, quote)[-1]
+    allowed = _decision("ALLOW", [*standing.grounds, Finding("quote_seen", [seen.seq])])
+    return allowed._replace(decimals=seen.decimals)
 
 
 def _blocks(
@@ -186,8 +200,12 @@ def _doubts_of_quote(deliveries: Sequence[Purchase], quote: Quote) -> Iterator[F
         }
         unseen = [reason for reason, part in parts.items() if not _matching(deliveries, part)]
         yield from (Finding(reason, [last.seq]) for reason in unseen or ["terms_unseen"])
-    if quote.amount is not None and quote.amount > int(last.amount):
-        yield Finding("amount_higher", [last.seq])
+    if quote.amount is not None:
+        # Tokens differ in their units, so a quote that names none must be low enough for each.
+        in_token = _matching(deliveries, Quote(network=quote.network, asset=quote.asset))
+        latest = {(p.network, p.asset): p for p in in_token or [last]}.values()
+        if lower := [p.seq for p in latest if quote.amount > int(p.amount)]:
+            yield Finding("amount_higher", lower)
 
 
 def _matching(deliveries: Sequence[Purchase], quote: Quote) -> list[Purchase]:

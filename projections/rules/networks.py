@@ -37,7 +37,7 @@ NETWORK_IDS: dict[str, str] = {
     "solana-testnet": "solana:4uhcVJyU9pJkvQyS88uRDiswHXSCkY3z",
     "xlayer": "eip155:196",
 }
-_TEST_NETWORKS = frozenset(
+TEST_NETWORKS = frozenset(
     caip2
     for name, caip2 in NETWORK_IDS.items()
     if name.endswith(("sepolia", "testnet", "devnet", "fuji", "amoy"))
@@ -69,6 +69,7 @@ _ALIASES = {
 }
 _NAMES = {caip2: name for name, caip2 in NETWORK_IDS.items()}
 _BY_LOWER_ID = {caip2.lower(): caip2 for caip2 in _NAMES}
+BASE58 = "[1-9A-HJ-NP-Za-km-z]"
 _EVM_ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{40}")
 
 
@@ -99,7 +100,7 @@ def is_evm_network(network: str) -> bool:
 
 def is_test_network(network: str) -> bool:
     """True for the known ones, whose money is worth nothing."""
-    return network in _TEST_NETWORKS
+    return network in TEST_NETWORKS
 
 
 def usdc_on(network: str) -> str | None:
@@ -118,6 +119,12 @@ def in_whole_usdc(atomic: int | None) -> float | None:
 
 def is_evm_address(text: str) -> bool:
     return _EVM_ADDRESS.fullmatch(text) is not None
+
+
+def wallet_spelled(typed: str) -> Address | None:
+    """An address on an EVM chain or on Solana, as its chain compares it. None for other text."""
+    known = is_evm_address(typed := typed.strip()) or re.fullmatch(f"{BASE58}{{32,44}}", typed)
+    return normalise_address(typed, BASE) if known else None
 
 
 def normalise_address(address: str, network: str) -> Address:

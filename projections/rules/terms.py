@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ledger.days import DAY_MS, MINUTE_MS
 from ledger.events.base import Value
 from ledger.events.probes import L0Verdict
+from ledger.events.tokens import USDC_DECIMALS
 from ledger.events.verdicts import Recommendation
 from projections.rules.facts import Probe, Purchase
 
@@ -111,12 +112,16 @@ class Standing(NamedTuple):
     grounds: Sequence[Finding] = ()  # for ALLOW, should nothing speak against it
     deliveries: Sequence[Purchase] = ()  # the last one under each set of terms, oldest first
     until: int = 2**53  # ageing alone changes nothing before this moment
-    on_test_networks: Mapping[str, "Standing"] = {}  # for quotes on those where we have bought
+    on_networks: Mapping[str, "Standing"] = {}  # for quotes there, unless one real network has all
 
     def ambiguous(self) -> "Standing":
         """For a URL that may mean several endpoints, of which this is the worst. Never ALLOW."""
         said = Finding("ambiguous_endpoint")
-        return Standing(blocks=self.blocks and [said, *self.blocks], doubts=[said, *self.doubts])
+        return Standing(
+            blocks=self.blocks and [said, *self.blocks],
+            doubts=[said, *self.doubts],
+            on_networks={network: one.ambiguous() for network, one in self.on_networks.items()},
+        )
 
 
 UNKNOWN_ENDPOINT = Standing(doubts=[Finding("unknown_endpoint")])
@@ -126,3 +131,4 @@ class Decision(NamedTuple):
     recommendation: Recommendation
     reasons: list[str]
     evidence: list[int]
+    decimals: int = USDC_DECIMALS  # of the token of a quote that is ALLOW

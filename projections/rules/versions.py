@@ -80,7 +80,8 @@ V2 = Rules(
         "value, unpayable terms, and a scheme or transfer method that we have not seen deliver.",
         "The decision on an endpoint that we have not bought carries the record of its host and "
         "its payee, and stays WARN.",
-        "Purchases on a test network count only for quotes on that network.",
+        "Deliveries speak only for quotes on their own network. Purchases on a test network count "
+        "for nothing else.",
         "A URL is matched with and without a final slash, and by its query. One that is ambiguous "
         "gets the worst decision that it may mean, and never ALLOW.",
         "A mismatch or a wrong value grades a decision as failed.",

@@ -37,6 +37,7 @@ from tests.projections.histories import (
 from tests.purchases import bought
 
 SEPOLIA = structs.replace(OFFER, network="eip155:84532")
+POLYGON = structs.replace(OFFER, network="eip155:137")
 WRONG, RIGHT = Try(truth_ppm=0), Try(truth_ppm=1_000_000)
 
 # An inconclusive purchase is named by its cause.
@@ -199,6 +200,30 @@ def test_a_test_network_counts_only_for_quotes_on_it():
     assert said(GOOD, lost, lost) == said(GOOD, lost, lost, network=OFFER.network) == "ALLOW"
     assert said(GOOD, lost, lost, network=SEPOLIA.network) == "BLOCK paid_undelivered"
     assert said(GOOD, network=SEPOLIA.network) == "WARN network_unseen"
+
+
+def test_deliveries_on_one_network_make_up_for_nothing_on_another():
+    there, lost = Try(offer=POLYGON), replace(KEPT, offer=POLYGON)
+    on_base, on_polygon = ({"network": offer.network} for offer in (OFFER, POLYGON))
+    washed = [GOOD] * 30
+    assert said(there, *washed, **on_polygon) == "ALLOW"
+    assert said(there, lost, lost, *washed, **on_polygon) == "BLOCK paid_undelivered"
+    assert said(there, lost, *washed, **on_base) == "ALLOW"
+    assert "last_payment_undelivered" in said(there, lost, *washed, **on_polygon)
+    assert said(*washed, lost, lost, **on_base) == "BLOCK paid_undelivered"
+    played = Try(offer=SEPOLIA)
+    assert said(KEPT, KEPT, played, network=SEPOLIA.network) == "BLOCK paid_undelivered"
+
+
+def test_an_amount_is_compared_in_its_own_tokens_units():
+    tries = GOOD, Try(offer=structs.replace(POLYGON, amount=str(10**15)))
+    assert said(*tries, amount=10**15, network=POLYGON.network) == "ALLOW"
+    for network in (OFFER.network, None):
+        assert said(*tries, amount=10**9, network=network) == "WARN amount_higher"
+
+
+def test_a_purchase_on_a_test_network_grades_no_decision():
+    assert len(after(GOOD, Try(offer=SEPOLIA)).grades) == 1
 
 
 async def test_a_scheme_is_judged_and_signed_only_when_given(deployment, clock):

@@ -20,6 +20,7 @@ from projections.answers.dealings import dealings_with
 from projections.answers.disputed import disputes_of
 from projections.answers.stamp import stamp
 from projections.folds.verdicts import COMPLETE_VERDICTS, subject_key
+from projections.rules.networks import SOLANA, is_evm_address, wallet_spelled
 from projections.store.view import View
 
 VERDICTS_SHOWN = 10
@@ -44,7 +45,7 @@ async def _record(view: View, subject: Subject) -> Record | None:
 @get("/payee", cache_control=BRIEFLY)
 async def find_payee(visit: Injected[Visit], wallet: Text = None) -> Page | Redirect:
     if wallet:
-        return Redirect(f"/payee/{wallet_address(wallet)}")
+        return Redirect(f"/payee/{wallet_spelled(wallet) or wallet_address(wallet)}")
     return visit.page("payees.html")
 
 
@@ -56,7 +57,8 @@ async def payee(
     chain: Text = None,
     before: Before = MAX_SEQ,
 ) -> Page:
-    wallet, network = wallet_address(address), network_of(chain, desk.observers)
+    wallet = wallet_spelled(address) or wallet_address(address)
+    network = network_of(chain, desk.observers) if is_evm_address(wallet) else SOLANA
     async with desk.projections.view() as view:
         claimed = await standing_claim(view, wallet)
         values = {

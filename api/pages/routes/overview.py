@@ -24,7 +24,7 @@ from projections.answers.purchases import entry_of_transaction
 from projections.folds.digests import DIGESTS, SealedDay
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.facts import Outcome
-from projections.rules.networks import is_evm_address
+from projections.rules.networks import BASE58, wallet_spelled
 from projections.rules.urls import MAX_URL_CHARS, endpoint_id
 from projections.store.view import View
 
@@ -73,10 +73,10 @@ async def search(context: Injected[Context], q: FromQuery[str] = "") -> Redirect
 
 async def _place_of(view: View, typed: str) -> str:
     lower = typed.lower()
-    if is_evm_address(lower):
-        return f"/payee/{lower}"
-    if re.fullmatch("(0x)?[0-9a-f]{64}", lower):
-        if (seq := await entry_of_transaction(view, f"0x{lower[-64:]}")) is None:
+    in_hex = re.fullmatch("(0x)?[0-9a-f]{64}", lower)
+    if in_hex or re.fullmatch(f"{BASE58}{{86,88}}", typed):
+        tx_hash = f"0x{lower[-64:]}" if in_hex else typed
+        if (seq := await entry_of_transaction(view, tx_hash)) is None:
             raise not_found(
                 "No entry records this transaction. The ledger holds our own purchases, and the "
                 "payments that were routed through us or attested to us."
@@ -86,6 +86,8 @@ async def _place_of(view: View, typed: str) -> str:
         return f"/observatory/e/{lower}"
     if numbered := re.fullmatch(r"(#|entry\s*#?|agent\s*#?|)([0-9]{1,78})", lower):
         return f"/{'ledger' if numbered[1].startswith(('#', 'e')) else 'agent'}/{int(numbered[2])}"
+    if wallet := wallet_spelled(typed):
+        return f"/payee/{wallet}"
     host, found = await tracked_host(view, typed), await find_pasted(view, typed)
     if host and not (found and "://" in typed):
         return seller(host)

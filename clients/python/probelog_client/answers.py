@@ -34,6 +34,7 @@ class Decision(Struct, frozen=True):
     service: str | None
     tier: Tier
     ledger_size: int
+    decimals: Annotated[int, Meta(ge=0, le=36)] = 6  # of the quote's token, where it is ALLOW
     # These two come beside the payload, and only with the decisions on a whole challenge.
     explanations: tuple[str, ...] = ()  # the reasons in words, unsigned
     alternative: str | None = None  # a similar endpoint that has a signed ALLOW

@@ -61,11 +61,12 @@ class Policy:
         return network in self.skip_networks or network.partition(":")[0] in self.skip_networks
 
     def judge_offer(self, quote: Quote, decision: Decision | None) -> int:
-        """The amount, or raises PaymentDenied. `decision` is None after a failure that we allow."""
+        """Its price, or raises PaymentDenied. `decision` is None after a failure that we allow."""
         amount = int(quote.amount or 0)
-        # Probelog pays only in USDC, so its ALLOW also tells what an amount is worth.
-        allowed = decision is not None and decision.recommendation == "ALLOW"
-        priced = allowed or comparable(quote.asset) in USDC_ASSETS
+        priced = comparable(quote.asset) in USDC_ASSETS
+        if not priced and decision and decision.recommendation == "ALLOW":
+            # Probelog pays only in dollar tokens, so its ALLOW tells what an amount is worth.
+            amount, priced = -(-amount * 10**6 // int(10**decision.decimals)), True
         if decision:
             self._judge_decision(decision, amount if priced else None)
         method = quote.transfer_method if quote.scheme == "exact" else None

@@ -41,6 +41,8 @@ export const Decision = v.object({
   service: v.nullable(text),
   tier: Tier,
   ledger_size: v.number(),
+  /** Of the quote's token, where it is ALLOW. */
+  decimals: v.optional(v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(36)), 6),
 });
 /** Read from the signed payload. The client only ever lowers it, for an ambiguous URL. */
 export type Decision = v.InferOutput<typeof Decision> & {

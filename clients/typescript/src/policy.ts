@@ -65,9 +65,13 @@ export function judgeOffer(
   quote: Quote,
   decision?: Decision,
 ): bigint | PaymentDenied {
-  const amount = BigInt(quote.amount ?? 0);
-  // Probelog pays only in USDC, so its ALLOW also tells what an amount is worth.
-  const priced = decision?.recommendation === "ALLOW" || USDC_ASSETS.has(comparable(quote.asset));
+  let amount = BigInt(quote.amount ?? 0);
+  let priced = USDC_ASSETS.has(comparable(quote.asset));
+  if (!priced && decision?.recommendation === "ALLOW") {
+    // Probelog pays only in dollar tokens, so its ALLOW tells what an amount is worth.
+    const dollar = 10n ** BigInt(decision.decimals);
+    [amount, priced] = [(amount * 1_000_000n + dollar - 1n) / dollar, true];
+  }
   const denied = decision && judgeDecision(rules, decision, priced ? amount : undefined);
   if (denied) return denied;
   const { maxPayment, maxPerHost, maxPerDay, schemes } = rules;

@@ -84,6 +84,18 @@ async def test_a_test_network_counts_only_for_its_own_quotes(market):
     )
 
 
+async def test_only_kept_money_counts_on_another_network(market):
+    new = "https://good.test/new"
+    await market.sell("https://good.test/a", HONEST, 200, 200, 200)
+    await market.sell(there := "https://good.test/b", HONEST, network="eip155:137")
+    assert "seller_delivers" in await market.reasons(new, HONEST, network="base")
+    assert "seller_delivers" not in await market.reasons(there, HONEST)
+    for network in ("polygon", "base-sepolia"):
+        assert await market.reasons(new, HONEST, network=network) == UNKNOWN
+    await market.sell("https://cheat.test/a", CHEAT, 500, 500, 500)
+    assert KEEPS[0] in await market.reasons("https://cheat.test/b", CHEAT, network="polygon")
+
+
 async def test_a_sellers_endpoints_come_in_pages_with_the_worst_first(market, deployment, clock):
     good, unbought, kept, blocked = (f"https://shop.test/{path}" for path in "abcd")
     await deployment.ledger.append(probed(good, clock()))
