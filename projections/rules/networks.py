@@ -41,7 +41,11 @@ TEST_NETWORKS = frozenset(
     caip2
     for name, caip2 in NETWORK_IDS.items()
     if name.endswith(("sepolia", "testnet", "devnet", "fuji", "amoy"))
-)
+) | {
+    # Those of XDC, Stable, Monad, Mezo, Arc and Celo, which the x402 SDK also pays on.
+    f"eip155:{chain_id}"
+    for chain_id in (51, 2201, 10143, 31611, 5042002, 11142220)
+}
 _USDC = {
     NETWORK_IDS[name]: address
     for name, address in {
@@ -121,9 +125,16 @@ def is_evm_address(text: str) -> bool:
     return _EVM_ADDRESS.fullmatch(text) is not None
 
 
+def is_address(text: str, network: str) -> bool:
+    """Whether it has the form of one on this network."""
+    if network.startswith("solana:"):
+        return re.fullmatch(f"{BASE58}{{32,44}}", text) is not None
+    return is_evm_address(text)
+
+
 def wallet_spelled(typed: str) -> Address | None:
     """An address on an EVM chain or on Solana, as its chain compares it. None for other text."""
-    known = is_evm_address(typed := typed.strip()) or re.fullmatch(f"{BASE58}{{32,44}}", typed)
+    known = is_evm_address(typed := typed.strip()) or is_address(typed, SOLANA)
     return normalise_address(typed, BASE) if known else None
 
 
