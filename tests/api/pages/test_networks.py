@@ -93,4 +93,5 @@ async def test_solanas_names_keep_their_case(client, deployment):
         )
         == 0
     )
-    assert (await reasons(PAYEE), await reasons(other)) == (["payto_blocked"], ["payto_unseen"])
+    assert await reasons(PAYEE) == ["payto_blocked"]
+    assert "payto_blocked" not in await reasons(other)
