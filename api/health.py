@@ -33,6 +33,7 @@ class BuyingHealth(Part, frozen=True):
     balance: float | None  # USDC
     balance_at: str | None
     daily_budget: float  # USDC
+    test_spent_today: float | None  # on test networks, if any is bought on
     stopped_on: dict[str, StopHealth]  # by network; `stopped` is set once all have stopped
 
 

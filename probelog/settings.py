@@ -29,7 +29,7 @@ from ledger.errors import UsageError
 from ledger.events.tokens import BASE_TOKEN, Network
 from ledger.masking import hide, hide_own_variables
 from probers.buying.settings import BuyingSettings
-from probers.chain.settings import ChainSettings, PayingChain, paying_with
+from probers.chain.settings import ChainSettings, PayingChain, paying_with, token_problem
 from probers.checking.settings import JudgeSettings
 from probers.settings import CatalogSettings, NetworkSettings, ProbingSettings
 from probers.wallets.settings import CounterpartySettings
@@ -88,15 +88,12 @@ class Settings(Section, frozen=True):
         return [one for one in named if self.buying.budget_on(one.network)] or named
 
 
-def _check_chains(chains: Sequence[PayingChain]) -> None:
-    """Raises ValueError."""
-    networks = [one.network for one in chains]
-    for one in chains:
-        if one.network == BASE:
-            raise ValueError("Base is set in [chain], and needs no table here")
-        if networks.count(one.network) > 1:
-            raise ValueError(f"{network_title(one.network)} has two tables. Keep one")
-        one.check()
+def _chain_problem(chain: PayingChain, chains: Sequence[PayingChain]) -> str | None:
+    if chain.network == BASE:
+        return "Base is set in [chain], and needs no table here."
+    if sum(other.network == chain.network for other in chains) > 1:
+        return f"{network_title(chain.network)} has two tables. Keep one."
+    return token_problem(chain.money)
 
 
 def load_settings(folder: Path) -> Settings:
@@ -114,10 +111,9 @@ def load_settings(folder: Path) -> Settings:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {_in_toml_terms(str(error))}") from error
-    try:
-        _check_chains(settings.chains)
-    except ValueError as error:
-        raise UsageError(f"{path}: [[chains]] has a bad value. {error}.") from None
+    for chain in settings.chains:
+        if problem := _chain_problem(chain, settings.chains):
+            raise UsageError(f"{path}: [[chains]] has a bad value. {problem}")
     return settings
 
 
@@ -166,17 +162,24 @@ def _in_toml_terms(message: str) -> str:
     return f"{f'[{table}] {key}'.strip()} has a bad value. {problem.rstrip('.')}."
 
 
-def initial_settings(*, offline: bool) -> str:
+def initial_settings(*, offline: bool, rehearse: bool = False) -> str:
     """The commented file that `init` writes: the only place that names outside services.
 
     In `settings.template`, a line that begins with `+` names one, and `offline` leaves it out.
+    One that begins with `?` is a comment, except to `rehearse`, which also spends no real money.
     """
     from opentimestamps.calendar import DEFAULT_AGGREGATORS, DEFAULT_CALENDAR_WHITELIST
 
     lines = (files(__package__) / "settings.template").read_text("utf-8").split("\n")
-    written = [_without_service(line) if offline else line.removeprefix("+") for line in lines]
+    written = []
+    for marked in lines:
+        line = marked.removeprefix("?")
+        line = _without_service(line) if offline else line.removeprefix("+")
+        is_off = marked.startswith("?") and not (rehearse or line.startswith("#"))
+        written.append(f"# {line}" if is_off else line)
     allowed = sorted(url.geturl() for url in DEFAULT_CALENDAR_WHITELIST)
     return Template("\n".join(written)).safe_substitute(
+        daily_budget=0 if rehearse else BuyingSettings().daily_budget_usdc,
         calendars=json.dumps(DEFAULT_AGGREGATORS, indent=4),
         upgrade_from=json.dumps(allowed, indent=4),
     )

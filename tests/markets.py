@@ -22,7 +22,8 @@ from projections.answers.spending import read_spending
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.urls import endpoint_id
 from sandbox.chain import usdc
-from sandbox.market.cases import GOODS, case_url, purchase_cases, receipt_cases
+from sandbox.chain.networks import Network
+from sandbox.market.cases import GOODS, case_url, move_to, purchase_cases, receipt_cases
 from sandbox.market.economy import DEFAULT_FUNDS, Economy, open_economy
 from sandbox.market.shop import shop
 from sandbox.terms import Terms
@@ -30,6 +31,7 @@ from sandbox.world import World, open_world
 from tests.deployments import FakeClock, new_deployment
 
 DAY_S = DAY_MS // 1000
+LONG_DOLLAR = Network("long", 7777, "0x" + "77" * 20, "Long Dollar", decimals=18)
 PAYMENT_EVENTS = (
     payments.WalletEnrolled,
     payments.PaymentAuthorized,
@@ -38,9 +40,10 @@ PAYMENT_EVENTS = (
 )
 
 
-def honest_shop(name, conduct=None):
+def honest_shop(name, conduct=None, on=None):
     """It sells for 0.001 USDC, and delivers unless given other conduct."""
-    return shop(Terms(case_url(name)), GOODS, conduct=conduct)
+    on_base = shop(Terms(case_url(name)), GOODS, conduct=conduct)
+    return move_to(on_base, on) if on else on_base
 
 
 def settings_for(economy, world, buying, confirmations, rpc_url=None):
@@ -67,18 +70,19 @@ class Market:
     world: World
     traveller: time_machine.Traveller | None
     rpcs: list = field(default_factory=list, kw_only=True)  # one for each provider, in order
+    others: dict = field(default_factory=dict, kw_only=True)  # the further chains, by network
 
     async def stock(self, shops):
         self.economy.mount(self.world, shops)
         await sync_sources(self.deployment, [self.world.catalog_url])
         await probe_all(self.deployment)
 
-    async def stock_cases(self, *names, version=2, without="\n"):
+    async def stock_cases(self, *names, version=2, without="\n", on=None):
         """The named sellers, or all of `purchase_cases` whose name does not begin `without`."""
         cases = purchase_cases(self.economy.chain, version)
         cases |= receipt_cases(self.economy.chain, version) if names else {}
         shops = {name: cases[name] for name in names or cases if not name.startswith(without)}
-        await self.stock(shops.values())
+        await self.stock(move_to(one, on) if on else one for one in shops.values())
         return shops
 
     async def buy(self, *names, **options):
@@ -106,8 +110,9 @@ class Market:
         async with self.deployment.projections.current() as view:
             return await read_spending(view)
 
-    def outflow(self, address=None):
-        return usdc.outflow(self.economy.chain, address or self.economy.wallet_address)
+    def outflow(self, address=None, *, on=None):
+        chain = self.others[on].chain if on else self.economy.chain
+        return usdc.outflow(chain, address or self.economy.wallet_address)
 
 
 @asynccontextmanager
@@ -120,10 +125,12 @@ async def open_market(
     direct=False,
     confirmations=2,
     provider="archive",
+    networks=(),
 ):
     """Time starts at the next 01:00 UTC, and `traveller` moves it.
 
     `provider` is a name in `PROVIDERS` or a `Provider`. A list of them gives a list of RPC URLs.
+    `networks` are bought on beside Base.
     """
     first, *spares = provider if isinstance(provider, list) else [provider]
     start_s = (time.time() // DAY_S + 1) * DAY_S + 3600
@@ -136,16 +143,21 @@ async def open_market(
             served.update([await economy.add_provider(spare) for spare in spares])
             urls = list(served.values()) if spares else None
             settings = settings_for(economy, world, buying, confirmations, urls)
+            others = {network: await economy.add_chain(network, funds) for network in networks}
+            settings += "".join(other.settings() for other in others.values())
             async with new_deployment(folder, settings, transport=world.transport) as deployment:
                 with mock.patch.dict(os.environ, PROBELOG_WALLET_KEY=economy.wallet_key):
-                    yield Market(deployment, economy, world, traveller, rpcs=list(served))
+                    yield Market(
+                        deployment, economy, world, traveller, rpcs=list(served), others=others
+                    )
 
 
-async def audit_payments(deployment):
-    """Check 7 of `audit --rpc`, on an export."""
+async def audit_payments(deployment, **options):
+    """Check 7 of `audit --rpc`, on an export. By default it has the RPC of every chain."""
     copy = deployment.folder.with_suffix(".export")
     await export_log(copy, deployment.ledger, deployment.notary, deployment.projections)
-    found = await audit_log(str(copy), Options(rpc=deployment.settings.chain.rpc_url))
+    urls = tuple(url for chain in deployment.settings.networks.values() for url in chain.urls)
+    found = await audit_log(str(copy), Options(**{"rpc": urls} | options))
     return found["payments"], found.exit_code
 
 

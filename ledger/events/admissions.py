@@ -3,11 +3,10 @@
 from ledger.events.base import Event, Int
 from ledger.events.tokens import (
     BASE_TOKEN,
-    USDC_DECIMALS,
     Address,
-    Decimals,
     Network,
     PaymentId,
+    Token,
     worth,
 )
 
@@ -27,13 +26,16 @@ class PaymentAdmitted(Event, frozen=True, tag="payment.admitted"):
     tx_hash: str | None = None
     block_number: Int | None = None
     block_time: Int | None = None  # Unix seconds
-    network: Network = BASE_TOKEN.network
-    decimals: Decimals = USDC_DECIMALS
+    token: Token = BASE_TOKEN
+
+    @property
+    def network(self) -> Network:
+        return self.token.network
 
     @property
     def worth(self) -> int:
         """Its amount in millionths of a dollar."""
-        return worth(self.amount, self.decimals)
+        return worth(self.amount, self.token.decimals)
 
 
 class AdmissionOpened(Event, frozen=True, tag="admission.opened"):

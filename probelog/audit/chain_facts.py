@@ -30,7 +30,7 @@ from probers.chain.shapes import Block, FullBlock, Receipt, is_word
 from probers.wallets.contracts import Contracts
 from probers.wallets.settings import ScoredChain
 from projections.rules.counterparties.payments import wallet_of
-from projections.rules.networks import BASE, BASE_USDC, is_evm_address
+from projections.rules.networks import BASE, BASE_USDC, is_evm_address, network_title
 
 ORDINARY_LEAD_S = 10
 MAX_LEAD_S = 600
@@ -85,8 +85,8 @@ class Unchecked:
 class Past:
     """The chain as it was at the times that entries name. Times are Unix seconds."""
 
-    def __init__(self, chain: ChainReader, head: Block) -> None:
-        self.chain, self.head = chain, head
+    def __init__(self, chain: ChainReader, head: Block, network: str = BASE) -> None:
+        self.chain, self.head, self.title = chain, head, network_title(network)
 
     async def reach(self, time: int) -> None:
         """Makes sure that the head is past this time, since only then does absence prove a lie."""
@@ -108,7 +108,7 @@ class Past:
         if number > self.head.number:
             await self.reach(min(time, at_s + MAX_LEAD_S))
         if not 0 <= number <= self.head.number or (await self.chain.block(number)).time != time:
-            raise Untrue(f"Base has no block {number} with the time that it records.")
+            raise Untrue(f"{self.title} has no block {number} with the time that it records.")
 
     async def balances(self, wallet: str, first: int, last: int) -> set[int]:
         """All that it held in these blocks. Where old state is gone, more logs make up for it."""

@@ -150,7 +150,7 @@ FIELDS: dict[str, dict[str, Basis]] = {
         )
     },
     "payment.admitted": {
-        "payer nonce pay_to amount tx_hash block_number block_time network decimals": PAYMENT
+        "payer nonce pay_to amount tx_hash block_number block_time token": PAYMENT
     },
     "admission.opened": {"from_block from_time network": WORD},
     "admission.closed": {"block_number network": WORD},

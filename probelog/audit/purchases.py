@@ -24,12 +24,14 @@ from ledger.events.payments import (
     WalletEnrolled,
 )
 from ledger.events.templates import TemplateAdded, TemplateRetired
+from ledger.events.tokens import USDC_DECIMALS, Token
 from probelog.audit.context import Context
 from probelog.audit.excuses import check_answer, check_expiry
 from probelog.audit.replaying import Before, Watch
 from probers.buying.inputs import Request, source_of
 from probers.buying.offers import asked_seconds, check_payee
 from probers.buying.refusals import Refused
+from probers.chain.settings import token_problem
 from probers.challenge import ASKED_AT
 from probers.checking.bodies import read_json
 from probers.checking.references import reference_name
@@ -37,6 +39,7 @@ from probers.offers import read_offer
 from projections.folds.attempts import ATTEMPTS, Attempts
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.ground_truth import ground_truth_score
+from projections.rules.networks import is_usdc, network_title, normalise_address
 from projections.rules.rounding import PPM
 from projections.rules.urls import endpoint_id
 
@@ -65,12 +68,15 @@ class Purchases(Watch):
         self._strangers = store.shelf("paid_strangers", int)  # likewise, of those seen nowhere else
         self._accepted = store.shelf("accepted", str)  # by an answer's seq, its URL and input
         self._wallets = store.kept("wallets", set[str])
+        self._decimals = store.kept("decimals", dict[str, int])  # by network and token
         self._named = store.kept("strangers", set[str])  # the endpoints that a note has named
 
     async def see(self, entry: Entry, raw: bytes, before: Before) -> str | None:
         match event := entry.event:
             case WalletEnrolled():
-                self._wallets.add(wallet := event.address.lower())
+                if problem := self._enrolled(entry.seq, event.pays_with):
+                    return problem
+                self._wallets.add(wallet := normalise_address(event.address, event.network))
                 if seq := self._strangers.get(wallet):
                     return f"Entry {seq} booked a payment to this wallet as one to a seller."
                 if seq := self._paid.get(wallet):
@@ -88,13 +94,28 @@ class Purchases(Watch):
                 return next(filter(None, (self._misfiled(n, event.url) for n in nonces)), None)
         return None
 
+    def _enrolled(self, seq: int, token: Token) -> str | None:
+        name = f"{token.network} {token.asset}"
+        if name not in self._decimals and not is_usdc(token.network, token.asset):
+            self._context.check.note(
+                f"Entry {seq} begins paying with {token.asset} on {network_title(token.network)}. "
+                "That it is worth a dollar is the operator's word."
+            )
+        if self._decimals.setdefault(name, token.decimals) != token.decimals:
+            return "Its token had other decimals before."
+        return token_problem(token)
+
     def _template(self, seq: int | None, url: str) -> TemplateAdded | None:
         added: TemplateAdded | None = self._templates.get(str(seq))
         return added if added and added.url == url else None
 
     async def _begin(self, entry: Entry, signed: PaymentAuthorized, before: Before) -> str | None:
-        payee, nonce = signed.offer.pay_to.lower(), signed.nonce
-        if payee in self._wallets or payee == signed.payer.lower():
+        offer, nonce = signed.offer, signed.nonce
+        payee = normalise_address(offer.pay_to, offer.network)
+        decimals = self._decimals.get(f"{offer.network} {offer.asset}", USDC_DECIMALS)
+        if isinstance(signed, PaymentAuthorizedV2) and signed.decimals != decimals:
+            return f"Its token has {decimals} decimals."
+        if payee in self._wallets or payee == normalise_address(signed.payer, offer.network):
             return f"It pays {payee}, which is the prober's own wallet."
         if nonce in self._steps or (nonce.lower().startswith("0x") and nonce != nonce.lower()):
             return "Its nonce is another purchase's, or is not in lower case."

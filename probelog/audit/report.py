@@ -25,7 +25,7 @@ TITLES = {
     "seals": "Seals and timestamp files",
     "bitcoin": "Bitcoin blocks",
     "replay": "Replay of the log",
-    "payments": "Payments on Base",
+    "payments": "Payments on chain",
     "witnesses": "Cosigned by witnesses",
 }
 SIMULATED = "This ledger says that it is SIMULATED: its sellers, payments and blocks are not real."

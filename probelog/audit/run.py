@@ -54,6 +54,10 @@ class Options:
     transport: httpx.AsyncBaseTransport | None = None  # stands in for the network
     progress: Callable[[int, int], None] | None = None
 
+    @property
+    def rpc_urls(self) -> tuple[str, ...]:
+        return (self.rpc,) if isinstance(self.rpc, str) else self.rpc or ()
+
 
 async def audit_log(place: str | Path | Source, options: Options | None = None) -> Report:
     """Audits a URL or a folder. Only a wrong argument raises: all else is in the report."""
@@ -65,11 +69,10 @@ async def audit_log(place: str | Path | Source, options: Options | None = None) 
 async def open_auditor(
     place: str | Path | Source, options: Options, memory: Memory | None = None
 ) -> AsyncIterator["Auditor"]:
-    rpc_urls = (options.rpc,) if isinstance(options.rpc, str) else options.rpc or ()
-    for url in filter(is_url, (*rpc_urls, options.bitcoin or "")):
+    for url in filter(is_url, (*options.rpc_urls, options.bitcoin or "")):
         hide(url)  # it may hold a provider's key
-    if not all(map(is_url, rpc_urls)):
-        raise UsageError("--rpc must be the http(s):// URL of a Base node.")
+    if not all(map(is_url, options.rpc_urls)):
+        raise UsageError("--rpc must be the http(s):// URL of a chain's node.")
     if options.min_work_bits is not None and options.bitcoin is None:
         raise UsageError("--min-work-bits checks nothing without --bitcoin. Give both.")
     if options.scorecards and not options.replay:
@@ -159,7 +162,7 @@ def _blank_report(options: Options, memory: Memory) -> Report:
         ("since", options.since or memory.verified, "Give --since a checkpoint that you kept."),
         ("bitcoin", options.bitcoin is not None, "Give --bitcoin a source of block headers."),
         ("replay", options.replay, "Left out by --no-replay."),
-        ("payments", options.rpc is not None, "Give --rpc the URL of a Base node."),
+        ("payments", options.rpc is not None, "Give --rpc the URL of a node, for each chain."),
     ):
         if not requested:
             report[name].requested, report[name].reason = False, hint
@@ -190,7 +193,7 @@ class _Audit:
         4. Each seal is that of its day's entries, and the digest files match.
         5. Bitcoin's blocks hold the timestamps.
         6. A replay gives the published answers, and the entries that claim to follow.
-        7. The payments are those on Base.
+        7. The payments are those on the chains.
         8. Enough witnesses have cosigned.
         """
         report, memory = self.report, self._memory
@@ -227,7 +230,7 @@ class _Audit:
         if self._payments and report["payments"].clear:  # 7
             with report["payments"].attempt():
                 await self._payments.verify(
-                    self._options.rpc, self._options.transport, self._source
+                    self._options.rpc_urls, self._options.transport, self._source
                 )
         if (witnesses := self._options.witnesses) and report["witnesses"].clear:  # 8
             with report["witnesses"].attempt():

@@ -58,7 +58,8 @@ async def audit(
     scorecard
         A saved signed answer to reproduce. May be repeated.
     rpc
-        The URL of a Base node, to check every payment against. May be repeated, for failover.
+        The URL of a node, to check its chain's payments against. Repeat it for each chain, and
+        for failover.
     replay
         Replay the projections and reproduce answers.
     witness

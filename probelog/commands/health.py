@@ -58,6 +58,8 @@ def _buying(buying: BuyingHealth, overdue: Sequence[str]) -> list[str]:
         lines.append("Buying is paused. `probelog buy --resume` starts it again.")
     if (stop := buying.stopped) and not any(stop.reason in late for late in overdue):
         lines.append(f"Buying has stopped. {stop.reason}")
+    if buying.test_spent_today is not None:
+        lines.append(f"On test networks, {buying.test_spent_today:g} test USDC was spent today.")
     if buying.wallet and buying.balance is not None:
         held = f"{buying.balance:,.6f}".rstrip("0").rstrip(".")
         lines.append(f"The wallet {buying.wallet} held {held} USDC at {buying.balance_at}.")

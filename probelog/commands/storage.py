@@ -26,6 +26,7 @@ async def init(
     origin: str,
     copies: Path | None = None,
     offline: Flag = False,
+    rehearse: Flag = False,
     data: Data = DEFAULT_DATA,
     json: Json = False,
 ) -> None:
@@ -39,11 +40,18 @@ async def init(
         A folder on another disk, for backups and a copy of every entry.
     offline
         Name no outside service in the settings.
+    rehearse
+        Buy only on Base Sepolia, a test network whose money is free.
     """
-    text = initial_settings(offline=offline)
+    text = initial_settings(offline=offline, rehearse=rehearse)
     created = await create_deployment(data, origin, text, copies=copies)
     settings = load_settings(data)
     off = {"wallet": f"Nothing is bought without a funded wallet. Set {KEY_VARIABLE}."}
+    if rehearse:
+        off["wallet"] = (
+            f"Set {KEY_VARIABLE} to a new wallet, and fund it on Base Sepolia at faucet.circle.com."
+        )
+        off["real money"] = "It buys only on Base Sepolia, while [buying] daily_budget_usdc is 0."
     off |= {one.check: f"{one.finding} {one.fix}" for one in switched_off(settings)}
     if not settings.storage.copies:
         off["copies"] = "Backups stay on the ledger's disk. Set [storage] copies to another."

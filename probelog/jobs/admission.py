@@ -61,7 +61,7 @@ class Searched(Notice, frozen=True):
 
 
 Wallets = dict[Address, int]
-"""Each with the block from which it has been ours."""
+"""Each with the block of its newest enrolment."""
 
 
 async def open_admission(deployment: Deployment) -> None:
@@ -142,7 +142,7 @@ async def _search_token(
     deployment: Deployment, chain: Chain, opened_at: int, first: int, done: Admission
 ) -> Block:
     """Admits what its wallets paid from the block `first` on, and gives the last block read."""
-    wallets = await _enrolments(deployment, chain.token, first)
+    wallets = await _enrolments(deployment, chain, first)
     # Another wallet makes it another search.
     name = " ".join((str(opened_at), chain.network, chain.token.asset, *wallets))
     if searched := (await read_notices(deployment, Searched)).get(name):
@@ -157,12 +157,13 @@ async def _search_token(
     return confirmed
 
 
-async def _enrolments(deployment: Deployment, token: Token, first: int) -> Wallets:
+async def _enrolments(deployment: Deployment, chain: Chain, first: int) -> Wallets:
     """The wallet whose key we hold is enrolled from the block `first`, if the ledger lacks it."""
-    enrolled = reversed((await deployment.spending()).enrolled)
+    token, enrolled = chain.token, (await deployment.spending()).enrolled
     wallets = {one.address: one.block_number for one in enrolled if one.pays_with == token}
-    in_use = token in (chain.money for chain in deployment.settings.paying)
+    in_use = token in (one.money for one in deployment.settings.paying)
     if in_use and (held := wallet_for(token.network)) and held.address not in wallets:
+        await chain.check()  # since an enrolment states the token's decimals for ever
         await deployment.ledger.append(enrolment(held.address, token, first))
         wallets[held.address] = first
     return dict(sorted(wallets.items()))
@@ -191,7 +192,6 @@ async def _admit(ledger: Ledger, token: Token, found: Sequence[Payment]) -> list
         async for entry in ledger.entries(types=[PaymentAuthorized, PaymentAdmitted]):
             if isinstance(entry.event, PaymentAuthorized | PaymentAdmitted):
                 lacking.pop((entry.event.payer, entry.event.nonce), None)
-    unit = (token.network, token.decimals)
     admitted = [
         PaymentAdmitted(
             p.payer,
@@ -201,7 +201,7 @@ async def _admit(ledger: Ledger, token: Token, found: Sequence[Payment]) -> list
             p.tx_hash,
             p.block_number,
             p.block_time,
-            *unit,
+            token,
         )
         for p in lacking.values()
     ]

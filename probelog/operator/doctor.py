@@ -33,9 +33,9 @@ from probelog.wiring import open_operator_client, open_paying
 from probers.buying.chains import kind_of, wallet_for
 from probers.buying.settings import in_usdc
 from probers.buying.stops import check_clock, check_disk
-from probers.chain.settings import PayingChain
+from probers.chain.settings import PayingChain, rpc_setting
 from probers.outbound.failures import CLOCK_TOLERANCE_S
-from projections.rules.networks import BASE, network_title
+from projections.rules.networks import BASE, network_name, network_title
 
 CHECK_DEADLINE_S = 90
 EXAMINE_EVERY_MS = 6 * HOUR_MS
@@ -135,6 +135,15 @@ def switched_off(settings: Settings) -> list[Finding]:
             "[network] control_urls",
         ),
         ("rpc", settings.chain.urls, "Nothing is bought or read on Base.", "[chain] rpc_url"),
+        *(
+            (
+                f"rpc {network_name(one.network)}",
+                one.urls,
+                f"Nothing is bought on {network_title(one.network)}.",
+                rpc_setting(one.network),
+            )
+            for one in settings.chains
+        ),
         (
             "explorer",
             counterparties.explorer_url,

@@ -33,7 +33,7 @@ from projections.answers.stamp import iso_or_null
 from projections.answers.state import probes_in_last_day
 from projections.folds.endpoints import ENDPOINTS
 from projections.folds.spending import Spending
-from projections.rules.networks import network_name, network_title
+from projections.rules.networks import is_test_network, network_name, network_title
 from projections.store.view import NotReady
 
 MAX_LAG_MS = MINUTE_MS
@@ -133,10 +133,12 @@ def _buying(deployment: Deployment, posted: Posted, spending: Spending) -> Buyin
     balance = posted.balances.get(f"{first} {wallet}")
     stops = {network: _stop(deployment, posted, spending, network) for network in networks}
     enabled = _runs(BUY, posted) if posted.running else wallet is not None
+    tested = spending.spent_on(day_of(deployment.ledger.clock()), test=True)
     return BuyingHealth(
         enabled=enabled,
         paused=spending.paused_at is not None,
         stopped=stops[first] if enabled and all(stops.values()) else None,
+        test_spent_today=tested / ATOMIC_PER_USDC if any(map(is_test_network, networks)) else None,
         stopped_on={network: stop for network, stop in stops.items() if enabled and stop},
         wallet=wallet,
         balance=balance.amount / ATOMIC_PER_USDC if balance else None,

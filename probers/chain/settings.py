@@ -9,7 +9,7 @@ from ledger.config import Section, ServiceUrl
 from ledger.events.tokens import USDC_DECIMALS, Address, Decimals, Network, Token
 from projections.rules.networks import (
     BASE,
-    is_evm_address,
+    is_address,
     is_evm_network,
     network_name,
     network_title,
@@ -58,21 +58,6 @@ class PayingChain(RpcSettings, frozen=True, kw_only=True):
         force_setattr(self, "network", normalise_network(self.network))
         force_setattr(self, "token", normalise_address(self.token.strip(), self.network))
 
-    def check(self) -> None:
-        """Raises ValueError for what is wrong without asking the chain."""
-        title, usdc = network_title(self.network), usdc_on(self.network)
-        if is_evm_network(self.network):
-            if not is_evm_address(self.token):
-                raise ValueError(f"The token on {title} must be 0x and 40 hex digits")
-            if not (self.domain_name and self.domain_version):
-                raise ValueError(f"The token on {title} needs its domain_name and domain_version")
-        elif not self.network.startswith("solana:"):
-            raise ValueError(f'{title} is no network that we know. Give its id, as "eip155:137"')
-        if self.token == usdc and self.decimals != USDC_DECIMALS:
-            raise ValueError(f"USDC on {title} has {USDC_DECIMALS} decimals")
-        if usdc not in (None, self.token) and self.domain_name.strip().lower() in _USDC_NAMES:
-            raise ValueError(f"{self.token} only calls itself USDC. On {title}, USDC is {usdc}")
-
     @property
     def depth_s(self) -> int:
         return self.depth_seconds
@@ -88,6 +73,23 @@ class ChainSettings(RpcSettings, frozen=True):
     @property
     def depth_s(self) -> int:
         return self.confirmations * CONFIRMATION_S
+
+
+def token_problem(token: Token) -> str | None:
+    """What is wrong with it, as far as that shows without asking the chain."""
+    title, usdc = network_title(token.network), usdc_on(token.network)
+    evm = is_evm_network(token.network)
+    if not (evm or token.network.startswith("solana:")):
+        return f'{title} is no network that we know. Give its id, such as "eip155:137".'
+    if not is_address(token.asset, token.network):
+        return f"The token on {title} must be given by its address."
+    if evm and not (token.domain_name and token.domain_version):
+        return f"The token on {title} needs its domain_name and domain_version."
+    if token.asset == usdc and token.decimals != USDC_DECIMALS:
+        return f"USDC on {title} has {USDC_DECIMALS} decimals."
+    if usdc not in (None, token.asset) and token.domain_name.strip().lower() in _USDC_NAMES:
+        return f"{token.asset} only calls itself USDC. On {title}, USDC is {usdc}."
+    return None
 
 
 def paying_with(token: Token, rpc: RpcSettings) -> PayingChain:

@@ -113,7 +113,9 @@ def spend(spending: Spending | None, entry: Entry, _: object = None) -> Spending
     spending = spending or Spending()
     match event := entry.event:
         case WalletEnrolled():
-            enrolled, unfunded = (*spending.enrolled, event), _but(spending.unfunded, event.network)
+            this = (event.address, event.pays_with)
+            others = [one for one in spending.enrolled if (one.address, one.pays_with) != this]
+            enrolled, unfunded = (*others, event), _but(spending.unfunded, event.network)
             return replace(spending, enrolled=enrolled, started_at=entry.at, unfunded=unfunded)
         case PlanAdopted():
             return replace(spending, plan=event)

@@ -22,7 +22,6 @@ from rlp import RLPException  # type: ignore[import-untyped]
 # An address, and a field's name or a storage slot.
 Key = tuple[bytes, str | int]
 
-CHAIN_ID = 8453
 BLOCK_GAS_LIMIT = 30_000_000
 ERROR_STRING_SELECTOR = bytes.fromhex("08c379a0")
 
@@ -182,8 +181,8 @@ def _unsigned(nonce: int, to: bytes, data: bytes, wei: int) -> Any:
     )
 
 
-def signed(key: PrivateKey, nonce: int, to: bytes, data: bytes, wei: int) -> Any:
-    return _unsigned(nonce, to, data, wei).as_signed_transaction(key, chain_id=CHAIN_ID)
+def signed(key: PrivateKey, chain_id: int, nonce: int, to: bytes, data: bytes, wei: int) -> Any:
+    return _unsigned(nonce, to, data, wei).as_signed_transaction(key, chain_id=chain_id)
 
 
 def pretended(sender: bytes, nonce: int, to: bytes, data: bytes, wei: int) -> Any:
@@ -191,18 +190,20 @@ def pretended(sender: bytes, nonce: int, to: bytes, data: bytes, wei: int) -> An
     return SpoofTransaction(_unsigned(nonce, to, data, wei), from_=sender)
 
 
-def decoded(raw: bytes) -> Any:
+def decoded(raw: bytes, chain_id: int) -> Any:
     try:
         transaction = ShanghaiTransactionBuilder.decode(raw)
         transaction.check_signature_validity()
     except (RLPException, ValidationError, UnrecognizedTransactionType, BadSignature) as error:
         raise RejectedError(f"invalid transaction: {error}") from error
-    if transaction.chain_id != CHAIN_ID:
-        raise RejectedError(f"invalid chain id: this is chain {CHAIN_ID}")
+    if transaction.chain_id != chain_id:
+        raise RejectedError(f"invalid chain id: this is chain {chain_id}")
     return transaction
 
 
-def execute(transaction: Any, accounts: Accounts, number: int, timestamp: int) -> Outcome:
+def execute(
+    transaction: Any, accounts: Accounts, chain_id: int, number: int, timestamp: int
+) -> Outcome:
     """Apply the transaction to `accounts`, as part of the block with this number and time."""
     context = ExecutionContext(
         coinbase=ZERO_ADDRESS,
@@ -212,7 +213,7 @@ def execute(transaction: Any, accounts: Accounts, number: int, timestamp: int) -
         mix_hash=ZERO_HASH32,
         gas_limit=BLOCK_GAS_LIMIT,
         prev_hashes=(),
-        chain_id=CHAIN_ID,
+        chain_id=chain_id,
         base_fee_per_gas=0,
     )
     state = _State(accounts, context, BLANK_ROOT_HASH)  # type: ignore[arg-type]

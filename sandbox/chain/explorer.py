@@ -17,18 +17,18 @@ from eth_utils.address import to_checksum_address
 
 from sandbox.chain import usdc
 from sandbox.chain.contracts import USDC
-from sandbox.chain.evm import CHAIN_ID
 from sandbox.chain.faults import Faults
+from sandbox.chain.networks import BASE
 from sandbox.chain.node import Chain, Mined
 from sandbox.chain.rpc_shapes import Json, data, gas_price
 from sandbox.chain.usdc import Transfer
 from sandbox.chain.wallet import address_bytes
 
-HOSTED_PATH, RETIRED_PATH = f"/{CHAIN_ID}", "/retired"
+HOSTED_PATH, RETIRED_PATH = f"/{BASE.chain_id}", "/retired"
 HOSTED_KEY, FREE_PLAN_KEY = "proapi_sandbox_paid", "proapi_sandbox_free"
 _KEY_REFUSALS = {
     "": (402, "Proceed with API key or make a X402 payment to continue"),
-    FREE_PLAN_KEY: (402, f"Featured chain {CHAIN_ID} requires one of the following plans"),
+    FREE_PLAN_KEY: (402, f"Featured chain {BASE.chain_id} requires one of the following plans"),
 }
 _ANY_LIST_TAKES = {"apikey", "key", "filter", "block_number", "index", "items_count"}
 

@@ -1,7 +1,6 @@
 """The official x402 facilitator on the sandbox chain, over HTTP, for protocol versions 1 and 2."""
 
 import asyncio
-from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
@@ -14,16 +13,13 @@ from x402.mechanisms.evm.verify import verify_typed_data_strict
 from x402.schemas import SchemeNotFoundError, parse_payment_payload, parse_payment_requirements
 
 from sandbox.chain import rpc_shapes, usdc
-from sandbox.chain.evm import CHAIN_ID
 from sandbox.chain.faults import Faults
+from sandbox.chain.networks import BASE
 from sandbox.chain.node import Chain, calldata
 from sandbox.chain.usdc import RELAYER
 from sandbox.chain.wallet import address_bytes
 
 Abi = list[dict[str, Any]]
-
-NETWORK_V1 = "base"
-NETWORK_V2 = f"eip155:{CHAIN_ID}"
 
 
 class Relayer:
@@ -41,7 +37,7 @@ class Relayer:
         return [RELAYER.address]
 
     def get_chain_id(self) -> int:
-        return CHAIN_ID
+        return self._chain.network.chain_id
 
     def get_code(self, address: str) -> bytes:
         with self._chain.lock:
@@ -89,15 +85,25 @@ def _encode(abi: Abi, name: str, arguments: tuple[Any, ...]) -> tuple[bytes, lis
     return calldata(f"{name}({inputs})", *arguments), outputs
 
 
+def _official_on(chain: Chain) -> x402FacilitatorSync:
+    official, relayer = x402FacilitatorSync(), Relayer(chain)
+    official.register([chain.network.id], ExactEvmScheme(relayer))
+    official.register_v1([chain.network.name], ExactEvmSchemeV1(relayer))
+    return official
+
+
 class Facilitator:
     def __init__(self, chain: Chain) -> None:
         self.faults = Faults()
         # Payments verify, and then nobody's settles.
         self.settling_fails = False
-        relayer = Relayer(chain)
-        self.official = x402FacilitatorSync()
-        self.official.register([NETWORK_V2], ExactEvmScheme(relayer))
-        self.official.register_v1([NETWORK_V1], ExactEvmSchemeV1(relayer))
+        self.official = _official_on(chain)
+        # One of the SDK's would take every EVM network for the first that it was given.
+        self._others: dict[str, x402FacilitatorSync] = {}
+
+    def add(self, chain: Chain) -> None:
+        """Settle on this chain too."""
+        self._others |= dict.fromkeys((chain.network.id, chain.network.name), _official_on(chain))
 
     def application(self) -> web.Application:
         app = self.faults.application()
@@ -107,32 +113,35 @@ class Facilitator:
         return app
 
     async def _supported(self, request: web.Request) -> web.Response:
-        return _respond(self.official.get_supported())
+        supported = self.official.get_supported()
+        for other in dict.fromkeys(self._others.values()):
+            supported.kinds += other.get_supported().kinds
+        return _respond(supported)
 
     async def _verify(self, request: web.Request) -> web.Response:
-        return await _run(request, self.official.verify, {"isValid": False}, "invalidReason")
+        return await self._run(request, "verify", {"isValid": False}, "invalidReason")
 
     async def _settle(self, request: web.Request) -> web.Response:
-        failure = {"success": False, "transaction": "", "network": NETWORK_V2}
+        failure = {"success": False, "transaction": "", "network": BASE.id}
         if self.settling_fails:
             return web.json_response(
                 failure | {"errorReason": "unexpected_settle_error"}, status=500
             )
-        return await _run(request, self.official.settle, failure, "errorReason")
+        return await self._run(request, "settle", failure, "errorReason")
 
-
-async def _run(
-    request: web.Request, step: Callable[..., Any], failure: dict[str, Any], reason_field: str
-) -> web.Response:
-    try:
-        body = await request.json()
-        payment = parse_payment_payload(body["paymentPayload"])
-        offer = parse_payment_requirements(payment.x402_version, body["paymentRequirements"])
-        return _respond(await asyncio.to_thread(step, payment, offer))
-    except SchemeNotFoundError:
-        return web.json_response(failure | {reason_field: "unsupported_scheme"}, status=400)
-    except (ValueError, TypeError, LookupError, AttributeError):
-        return web.json_response(failure | {reason_field: "invalid_payload"}, status=400)
+    async def _run(
+        self, request: web.Request, step: str, failure: dict[str, Any], reason_field: str
+    ) -> web.Response:
+        try:
+            body = await request.json()
+            payment = parse_payment_payload(body["paymentPayload"])
+            offer = parse_payment_requirements(payment.x402_version, body["paymentRequirements"])
+            official = self._others.get(offer.network, self.official)
+            return _respond(await asyncio.to_thread(getattr(official, step), payment, offer))
+        except SchemeNotFoundError:
+            return web.json_response(failure | {reason_field: "unsupported_scheme"}, status=400)
+        except (ValueError, TypeError, LookupError, AttributeError):
+            return web.json_response(failure | {reason_field: "invalid_payload"}, status=400)
 
 
 def _respond(model: Any) -> web.Response:

@@ -15,6 +15,7 @@ from sandbox.chain import evm
 from sandbox.chain.blocks import Block, Blocks
 from sandbox.chain.contracts import PLACED_AT_GENESIS, bytecode
 from sandbox.chain.evm import Accounts, History, Outcome, RejectedError, RevertedError
+from sandbox.chain.networks import BASE, Network
 from sandbox.chain.wallet import Wallet, address_bytes
 
 DAY_S = 86_400
@@ -46,9 +47,9 @@ def calldata(signature: str, *arguments: object) -> bytes:
 
 
 class Chain:
-    def __init__(self, fast_for_s: int = FAST_FOR_S) -> None:
+    def __init__(self, fast_for_s: int = FAST_FOR_S, network: Network = BASE) -> None:
         """Blocks became fast this long ago. A negative time puts the change-over ahead."""
-        self.lock = threading.RLock()
+        self.network, self.lock = network, threading.RLock()
         # Seconds by which the chain's clock is behind time.time().
         self.lag_s = 0
         self._backdated_to: int | None = None
@@ -58,7 +59,7 @@ class Chain:
         self._history = History()
         genesis = Accounts(self._history, 0)
         genesis.set_balance(address_bytes(FAUCET.address), FAUCET_WEI)
-        for name, address in PLACED_AT_GENESIS.items():
+        for name, address in (PLACED_AT_GENESIS | {"usdc": network.token}).items():
             genesis.set_code(address_bytes(address), bytecode(name))
         self._history.write(genesis.changes, 0)
 
@@ -126,21 +127,22 @@ class Chain:
             accounts, caller = self.accounts(block), address_bytes(sender)
             target = address_bytes(to) if to else b""
             transaction = evm.pretended(caller, accounts.get_nonce(caller), target, data, wei)
-            outcome = evm.execute(transaction, accounts, block.number, block.timestamp)
+            outcome = self._execute(transaction, accounts, block)
         if not outcome.succeeded:
             raise RevertedError(outcome.output)
         return outcome
 
     def send_raw(self, raw: bytes) -> Mined:
         """Mine a signed transaction, even one that reverts."""
-        return self._include(evm.decoded(raw))
+        return self._include(evm.decoded(raw, self.network.chain_id))
 
     def send(self, sender: Wallet, to: str | None, data: bytes = b"", wei: int = 0) -> Mined:
         """Sign and mine a transaction, even one that reverts."""
         with self.lock:
             nonce = self.accounts().get_nonce(address_bytes(sender.address))
             target = address_bytes(to) if to else b""
-            return self._include(evm.signed(sender.private_key, nonce, target, data, wei))
+            key, chain_id = sender.private_key, self.network.chain_id
+            return self._include(evm.signed(key, chain_id, nonce, target, data, wei))
 
     def transact(self, sender: Wallet, to: str, signature: str, *arguments: object) -> Mined:
         """Send a contract call that is meant to succeed, or raise RevertedError."""
@@ -177,11 +179,15 @@ class Chain:
                 self._include(mined.transaction)
             return dropped
 
+    def _execute(self, transaction: Any, accounts: Accounts, block: Block) -> Outcome:
+        chain_id = self.network.chain_id
+        return evm.execute(transaction, accounts, chain_id, block.number, block.timestamp)
+
     def _include(self, transaction: Any) -> Mined:
         with self.lock:
             accounts = self.accounts()
             block = self._blocks.following(self.now())
-            outcome = evm.execute(transaction, accounts, block.number, block.timestamp)
+            outcome = self._execute(transaction, accounts, block)
             self._history.write(accounts.changes, block.number)
             self._blocks.append(block)
             mined = Mined(transaction, block, outcome)

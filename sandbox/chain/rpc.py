@@ -13,7 +13,7 @@ from eth_utils.exceptions import ValidationError
 from sandbox.chain import providers
 from sandbox.chain import rpc_shapes as shapes
 from sandbox.chain.blocks import Block
-from sandbox.chain.evm import CHAIN_ID, Accounts, Log, Outcome, RejectedError, RevertedError
+from sandbox.chain.evm import Accounts, Log, Outcome, RejectedError, RevertedError
 from sandbox.chain.faults import Faults
 from sandbox.chain.node import NOBODY, Chain, Mined
 from sandbox.chain.providers import DEFAULT_PROVIDER, PROVIDERS, Provider, Refusal
@@ -49,8 +49,8 @@ class Rpc:
         self._second, self._calls_in_second = 0, 0
         self._methods: dict[str, Callable[..., object]] = {
             "web3_clientVersion": lambda: "sandbox/py-evm",
-            "net_version": lambda: str(CHAIN_ID),
-            "eth_chainId": lambda: hex(CHAIN_ID),
+            "net_version": lambda: str(chain.network.chain_id),
+            "eth_chainId": lambda: hex(chain.network.chain_id),
             "eth_syncing": lambda: False,
             "eth_gasPrice": lambda: "0x0",
             "eth_maxPriorityFeePerGas": lambda: "0x0",

@@ -5,7 +5,7 @@ from typing import Any
 from eth_bloom.bloom import BloomFilter
 
 from sandbox.chain.blocks import Block
-from sandbox.chain.evm import BLOCK_GAS_LIMIT, CHAIN_ID
+from sandbox.chain.evm import BLOCK_GAS_LIMIT
 from sandbox.chain.node import NOBODY, Mined
 
 Json = dict[str, Any]
@@ -63,7 +63,7 @@ def transaction(mined: Mined) -> Json:
         **_place(mined),
         **_parties(mined),
         "hash": mined.hash,
-        "chainId": hex(CHAIN_ID),
+        "chainId": hex(sent.chain_id),
         "nonce": hex(sent.nonce),
         "gas": hex(sent.gas),
         "gasPrice": hex(gas_price(mined)),

@@ -1,4 +1,4 @@
-"""Moving and reading the sandbox's USDC. Amounts are in millionths."""
+"""Moving and reading a chain's dollar token. Amounts are in its atomic units."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,8 +7,6 @@ from eth_hash.auto import keccak
 from x402.mechanisms.evm.eip712 import hash_eip3009_authorization
 from x402.mechanisms.evm.types import ExactEIP3009Authorization
 
-from sandbox.chain.contracts import USDC
-from sandbox.chain.evm import CHAIN_ID
 from sandbox.chain.node import FAUCET, Chain, Mined, calldata
 from sandbox.chain.wallet import Wallet, address_bytes
 
@@ -20,7 +18,6 @@ AUTHORIZED_TRANSFER = (
     "uint8,bytes32,bytes32)"
 )
 _VALIDITY_S = 300
-_USDC_BYTES = address_bytes(USDC)
 
 
 @dataclass(frozen=True)
@@ -32,12 +29,20 @@ class Transfer:
     mined: Mined
 
 
+def describe(chain: Chain) -> None:
+    """Give the token its network's name and decimals."""
+    on = chain.network
+    chain.transact(FAUCET, on.token, "describe(string,uint8)", on.domain_name, on.decimals)
+
+
 def mint(chain: Chain, receiver: str, amount: int) -> Mined:
-    return chain.transact(FAUCET, USDC, "mint(address,uint256)", receiver, amount)
+    return chain.transact(FAUCET, chain.network.token, "mint(address,uint256)", receiver, amount)
 
 
 def transfer(chain: Chain, sender: Wallet, receiver: str, amount: int) -> Mined:
-    return chain.transact(sender, USDC, "transfer(address,uint256)", receiver, amount)
+    return chain.transact(
+        sender, chain.network.token, "transfer(address,uint256)", receiver, amount
+    )
 
 
 def pay(chain: Chain, payer: Wallet, payee: str, amount: int) -> Mined:
@@ -47,22 +52,26 @@ def pay(chain: Chain, payer: Wallet, payee: str, amount: int) -> Mined:
         signed = ExactEIP3009Authorization(
             payer.address, payee, str(amount), "0", str(until), nonce.hex()
         )
-        digest = hash_eip3009_authorization(signed, CHAIN_ID, USDC, "USD Coin", "2")
+        on = chain.network
+        digest = hash_eip3009_authorization(signed, on.chain_id, on.token, on.domain_name, "2")
         terms = (payer.address, payee, amount, 0, until, nonce)
         return chain.transact(
-            RELAYER, USDC, AUTHORIZED_TRANSFER, *terms, *payer.sign_digest(digest)
+            RELAYER, on.token, AUTHORIZED_TRANSFER, *terms, *payer.sign_digest(digest)
         )
 
 
 def balance(chain: Chain, holder: str) -> int:
-    return int.from_bytes(chain.call(USDC, calldata("balanceOf(address)", holder)).output)
+    return int.from_bytes(
+        chain.call(chain.network.token, calldata("balanceOf(address)", holder)).output
+    )
 
 
 def transfers(chain: Chain) -> Iterator[Transfer]:
     """Every transfer so far, oldest first."""
+    token = address_bytes(chain.network.token)
     for mined in chain.transactions():
         for index, log in enumerate(mined.outcome.logs):
-            if log.address == _USDC_BYTES and log.topics[0] == TRANSFER_TOPIC:
+            if log.address == token and log.topics[0] == TRANSFER_TOPIC:
                 sender, receiver = (topic[12:] for topic in log.topics[1:])
                 yield Transfer(sender, receiver, int.from_bytes(log.data), index, mined)
 

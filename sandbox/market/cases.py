@@ -5,6 +5,7 @@ from typing import Any
 
 from sandbox import behaviours
 from sandbox.chain import usdc
+from sandbox.chain.networks import Network
 from sandbox.chain.node import Chain
 from sandbox.chain.wallet import Wallet
 from sandbox.market import conduct as act
@@ -68,6 +69,16 @@ def receipt_cases(chain: Chain, version: int = 2) -> dict[str, Shop]:
         "strangers_receipt": act.claims_transaction(GOODS, strangers, settles=True),
     }
     return {name: _case(name, conduct, version=version) for name, conduct in conducts.items()}
+
+
+def move_to(case: Shop, network: Network) -> Shop:
+    """Makes the shop ask for the same prices on another EVM network."""
+    moved = network.terms(case.paywall.version)
+    del moved["version"]
+    for offer in _offers(case):
+        price = "amount" if "amount" in offer else "maxAmountRequired"
+        offer |= moved | {price: str(int(offer[price]) * 10**network.decimals // usdc.ONE_USDC)}
+    return case
 
 
 def _strangers_payment(chain: Chain, seller: str) -> str:

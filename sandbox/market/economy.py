@@ -11,6 +11,7 @@ import aiohttp
 from sandbox.chain import usdc
 from sandbox.chain.explorer import Explorer
 from sandbox.chain.facilitator import Facilitator
+from sandbox.chain.networks import BASE, Network
 from sandbox.chain.node import FAST_FOR_S, Chain
 from sandbox.chain.pasts import Pasts, write_pasts
 from sandbox.chain.providers import DEFAULT_PROVIDER, Provider
@@ -28,6 +29,22 @@ if TYPE_CHECKING:
 BUYER = Wallet("buyer")
 DEFAULT_FUNDS = 1000 * usdc.ONE_USDC
 FUNDED_AGO_S = 600  # so that a node that is behind sees the funds too
+
+
+@dataclass
+class OtherChain:
+    chain: Chain
+    rpc: Rpc
+    rpc_url: str
+
+    def settings(self, depth_s: int = 4) -> str:
+        """Its table for `probelog.toml`."""
+        on = self.chain.network
+        return (
+            f'[[chains]]\nnetwork = "{on.id}"\nrpc_url = "{self.rpc_url}"\ntoken = "{on.token}"\n'
+            f'decimals = {on.decimals}\ndomain_name = "{on.domain_name}"\ndomain_version = "2"\n'
+            f"depth_seconds = {depth_s}\n"
+        )
 
 
 @dataclass
@@ -50,6 +67,19 @@ class Economy:
         """Serve the same chain at one more URL, until the economy closes."""
         rpc = Rpc(self.chain, provider)
         return rpc, await self.servers.enter_async_context(serve(rpc.application()))
+
+    async def add_chain(self, network: Network, funds: int = DEFAULT_FUNDS) -> OtherChain:
+        """Start another EVM chain, on which the same facilitator settles.
+
+        The buyer holds `funds` there, in millionths of a dollar.
+        """
+        chain = Chain(network=network)
+        atomic = funds * 10**network.decimals // usdc.ONE_USDC
+        await asyncio.to_thread(_fund_buyer, chain, atomic)
+        self.facilitator.add(chain)
+        rpc = Rpc(chain, DEFAULT_PROVIDER)
+        url = await self.servers.enter_async_context(serve(rpc.application()))
+        return OtherChain(chain, rpc, url)
 
     async def add_solana(self, funds: int = DEFAULT_FUNDS) -> "Solana":
         """Start a Solana cluster, on which the same facilitator settles."""
@@ -110,4 +140,6 @@ async def open_economy(
 
 def _fund_buyer(chain: Chain, funds: int) -> None:
     with chain.backdated(chain.now() - FUNDED_AGO_S):
+        if chain.network != BASE:
+            usdc.describe(chain)
         usdc.mint(chain, BUYER.address, funds)

@@ -1,7 +1,8 @@
 # pragma version ~=0.4.3
 # pragma evm-version shanghai
 """
-@notice An ERC-20 token with EIP-3009, under USDC's domain. Anyone may mint.
+@notice An ERC-20 token with EIP-3009, under USDC's domain until `describe` gives another.
+        Anyone may mint.
 @dev No constructor, so the runtime code can be placed at any address. The revert
      reasons contain the phrases by which facilitators classify a failure.
 """
@@ -27,15 +28,12 @@ event AuthorizationCanceled:
 interface ContractWallet:
     def isValidSignature(digest: bytes32, signature: Bytes[65]) -> bytes4: view
 
-name: public(constant(String[8])) = "USD Coin"
 symbol: public(constant(String[4])) = "USDC"
 version: public(constant(String[1])) = "2"
-decimals: public(constant(uint8)) = 6
 
 DOMAIN_TYPE: constant(bytes32) = keccak256("EIP712Domain(string name,string version,uint256 chainId,address verifyingContract)")
 TRANSFER_TYPE: constant(bytes32) = keccak256("TransferWithAuthorization(address from,address to,uint256 value,uint256 validAfter,uint256 validBefore,bytes32 nonce)")
 CANCEL_TYPE: constant(bytes32) = keccak256("CancelAuthorization(address authorizer,bytes32 nonce)")
-NAME_HASH: constant(bytes32) = keccak256("USD Coin")
 VERSION_HASH: constant(bytes32) = keccak256("2")
 ERC1271_VALID: constant(bytes4) = 0x1626ba7e
 HALF_CURVE_ORDER: constant(uint256) = 57896044618658097711785492504343953926418782139537452191302581570759080747168
@@ -44,11 +42,18 @@ totalSupply: public(uint256)
 balanceOf: public(HashMap[address, uint256])
 allowance: public(HashMap[address, HashMap[address, uint256]])
 authorizationState: public(HashMap[address, HashMap[bytes32, bool]])
+described_name: String[32]
+described_decimals: uint8
+
+
+@view
+def _name() -> String[32]:
+    return "USD Coin" if len(self.described_name) == 0 else self.described_name
 
 
 @view
 def _domain() -> bytes32:
-    return keccak256(abi_encode(DOMAIN_TYPE, NAME_HASH, VERSION_HASH, chain.id, self))
+    return keccak256(abi_encode(DOMAIN_TYPE, keccak256(self._name()), VERSION_HASH, chain.id, self))
 
 
 def _use_nonce(signer: address, nonce: bytes32, message: bytes32, v: uint8, r: bytes32, s: bytes32):
@@ -76,6 +81,24 @@ def _move(sender: address, receiver: address, amount: uint256):
 @view
 def DOMAIN_SEPARATOR() -> bytes32:
     return self._domain()
+
+
+@external
+@view
+def name() -> String[32]:
+    return self._name()
+
+
+@external
+@view
+def decimals() -> uint8:
+    return 6 if len(self.described_name) == 0 else self.described_decimals
+
+
+@external
+def describe(name: String[32], decimals: uint8):
+    self.described_name = name
+    self.described_decimals = decimals
 
 
 @external

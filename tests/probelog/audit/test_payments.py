@@ -110,7 +110,8 @@ async def test_case_93_a_true_admission_is_named_and_a_false_one_fails(market, t
     [signed] = await market.events(PaymentAuthorized, "settles_then_500")
     [unpaid] = await market.events(PaymentExpired)
     bare = PaymentAdmitted(signed.payer, real.nonce, signed.offer.pay_to, real.amount)
-    whole = replace(bare, **{name: getattr(real, name) for name in bare.__struct_fields__[-3:]})
+    where = {name: getattr(real, name) for name in ("tx_hash", "block_number", "block_time")}
+    whole = replace(bare, **where)
     for number, (admission, said, exit_code) in enumerate([
         (whole, real.tx_hash, 0),
         (bare, real.tx_hash, 0),

@@ -18,7 +18,7 @@ from ledger.events.payments import PaymentAuthorized, PaymentExpired, PaymentSet
 from projections.rules.windows import next_window
 from sandbox.market import conduct
 from sandbox.market.cases import GOODS
-from tests.markets import DAY_S, audit_payments, honest_shop, open_market
+from tests.markets import DAY_S, LONG_DOLLAR, audit_payments, honest_shop, open_market
 from tests.probers.buying import buyer_process
 
 BUDGET = 12_000
@@ -27,11 +27,13 @@ SELLERS = """honest settles_then_402 settles_then_500 settles_later made_up_rece
 
 
 @pytest.mark.long
-async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path):
+@pytest.mark.parametrize("on", [None, LONG_DOLLAR], ids=["base", "18 decimals"])
+async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path, on):
     draw, forks = random.Random(3), multiprocessing.get_context("forkserver")
     forks.set_forkserver_preload([buyer_process.__name__, "x402.mechanisms.evm.exact"])
     settings = 'daily_budget_usdc = "0.012"\nconcurrency = 3'
-    async with open_market(tmp_path / "data", settings, direct=True) as market:
+    networks, unit = ([on], 10**12) if on else ([], 1)
+    async with open_market(tmp_path / "data", settings, direct=True, networks=networks) as market:
         victims = []
 
         def start(urls=(), death=None):
@@ -51,8 +53,8 @@ async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path):
                 os.kill(victims.pop().pid, signal.SIGKILL)
             return await conduct.delivers(GOODS)(sale)
 
-        shops = await market.stock_cases(*SELLERS)
-        shops["killer"] = honest_shop("killer", kills_in_flight)
+        shops = await market.stock_cases(*SELLERS, on=on)
+        shops["killer"] = honest_shop("killer", kills_in_flight, on)
         await market.stock([shops["killer"]])
         urls = [market.url(name) for name in SELLERS]
         await ended(start([market.url("honest")]))  # the slow start of the fork server
@@ -77,15 +79,16 @@ async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path):
         settled = await market.events(PaymentSettled)
         fates = Counter(e.nonce for e in await market.events(PaymentSettled | PaymentExpired))
         assert fates == Counter(signed.keys())
-        assert market.outflow() == sum(int(event.amount) for event in settled) > 4 * BUDGET
-        assert market.outflow() == (await market.spending()).settled_total
+        outflow = market.outflow(on=on)
+        assert outflow == sum(int(event.amount) for event in settled) > 4 * BUDGET * unit
+        assert outflow == (await market.spending()).settled_total * unit
         check, _ = await audit_payments(market.deployment)
         assert (check.status, check.counts["used_on_chain"]) == ("passed", len(settled))
 
         daily = Counter()
         for entry in signed.values():
             daily[day_of(entry.at)] += int(entry.event.offer.amount)
-        assert max(daily.values()) == BUDGET
+        assert max(daily.values()) == BUDGET * unit
 
         sent = [header for shop in shops.values() for header in shop.paywall.payments]
         nonces = [

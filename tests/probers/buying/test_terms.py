@@ -108,8 +108,10 @@ def test_money_settings_are_exact_or_refused_by_name(tmp_path, written, atomic):
         assert load_settings(tmp_path).buying.daily_budget == atomic
 
 
-def test_the_settings_that_init_writes_are_the_defaults(tmp_path):
+def test_init_raises_the_caps_that_an_upgrade_leaves_alone_and_no_other_default(tmp_path):
     (tmp_path / "probelog.toml").write_text(initial_settings(offline=True))
-    settings = load_settings(tmp_path)
-    assert (settings.buying.daily_budget, settings.buying.max_price) == (5_000_000, 50_000)
-    assert (settings.buying, settings.chain) == (type(settings.buying)(), type(settings.chain)())
+    settings, absent = load_settings(tmp_path), Settings()
+    assert (settings.buying.daily_budget, settings.buying.max_price) == (5_000_000, 250_000)
+    caps = {name: getattr(absent.buying, name) for name in ("max_price_usdc", "cohort_per_seller")}
+    assert (replace(settings.buying, **caps), settings.chain) == (absent.buying, absent.chain)
+    assert absent.buying.max_price == 50_000

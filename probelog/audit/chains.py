@@ -1,0 +1,93 @@
+"""For check 7: what each kind of chain must show of our payments, and which chain an RPC serves."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from pkgutil import resolve_name
+from typing import NamedTuple, Self
+
+import httpx
+
+from ledger.events.admissions import PaymentAdmitted
+from ledger.events.payments import PaymentAuthorized, PaymentExpired, PaymentSettled, PaymentUsed
+from ledger.events.tokens import Address, Network
+from probers.buying.chains import Chain
+from probers.chain.errors import ChainUnreadable
+from probers.chain.nonces import Use
+from probers.chain.shapes import Block
+
+KINDS = {"eip155": "probelog.audit.evm_payments:EvmAudit"}
+"""By the first part of a network's id. Each is imported only for a ledger that pays on it."""
+
+Fate = PaymentSettled | PaymentUsed | PaymentExpired | PaymentAdmitted
+
+
+class Recorded(NamedTuple):
+    """A payment whose fate the ledger records."""
+
+    payer: Address
+    signed: PaymentAuthorized | None  # an admission has none
+    fate: Fate
+    seq: int  # of the fate, as is `at`
+    at: int
+    listed_tx: str | None  # where the wallet's history on chain shows it
+
+    @property
+    def tx_hash(self) -> str | None:
+        fate = self.fate
+        return fate.tx_hash if isinstance(fate, PaymentSettled | PaymentAdmitted) else None
+
+
+class ChainAudit(ABC):
+    """Each check raises Untrue on proof of a lie, and CallRefused where the node cannot tell."""
+
+    head: Block  # the highest that the providers showed at the start
+
+    @staticmethod
+    @abstractmethod
+    async def network_of(url: str, transport: httpx.AsyncBaseTransport | None) -> Network:
+        """Raises ChainUnreadable unless a node of this kind answers."""
+
+    @classmethod
+    @abstractmethod
+    async def begin(cls, chain: Chain) -> Self:
+        """Reads the head, and checks the token's decimals."""
+
+    @abstractmethod
+    async def check_signing(self, signed: PaymentAuthorized, at_s: int) -> None:
+        """The blocks that it names exist, and fit its time."""
+
+    @abstractmethod
+    async def use_of(self, payment: Recorded) -> Use | None:
+        """Its transaction, or None if it has none. It checks that an expiry was not early."""
+
+    @abstractmethod
+    async def check_details(self, payment: Recorded) -> None:
+        """The block at which an expiry was seen, and whom it blames."""
+
+    @abstractmethod
+    async def refresh(self) -> None:
+        """Catches up with the chain in a long audit, since a node may keep only recent state."""
+
+
+def audit_of(network: str) -> type[ChainAudit]:
+    kind: type[ChainAudit] = resolve_name(KINDS[network.partition(":")[0]])
+    return kind
+
+
+async def networks_of(
+    urls: Sequence[str], used: Collection[Network], transport: httpx.AsyncBaseTransport | None
+) -> list[Network | ChainUnreadable]:
+    """The network that each URL serves, or why it did not say. Only the kinds in use are asked."""
+    kinds = dict.fromkeys(map(audit_of, used))
+
+    async def ask(url: str) -> Network | ChainUnreadable:
+        failures = []
+        for kind in kinds:
+            try:
+                return await kind.network_of(url, transport)
+            except ChainUnreadable as error:
+                failures.append(error)
+        return failures[0]
+
+    return await asyncio.gather(*map(ask, urls))
