@@ -45,6 +45,10 @@ async def test_a_monitor_fails_over_a_false_seal(honest, log, tmp_path, seen):
     failed = await look(log, tmp_path / "state")
     assert (failed.status, failed.size, failed.checked) == ("failed", seen, [])
     assert f"Entry {last['seq']} (day.sealed)" in failed.reason
+    # That day's signed digest did not follow either, and such a finding stays until set aside.
+    kept = await look(honest.log, tmp_path / "state")
+    assert (kept.status, "latest.json does not follow" in kept.reason) == ("failed", True)
+    (tmp_path / "state" / "findings.json").unlink()
     assert (await look(honest.log, tmp_path / "state")).status == "ok"
 
 
