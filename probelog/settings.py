@@ -11,6 +11,7 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 from typing import Annotated
@@ -29,7 +30,7 @@ from ledger.errors import UsageError
 from ledger.events.tokens import BASE_TOKEN, Network
 from ledger.masking import hide, hide_own_variables
 from probers.buying.settings import BuyingSettings
-from probers.chain.settings import ChainSettings, PayingChain, paying_with, token_problem
+from probers.chain.settings import NO_SOLANA, ChainSettings, PayingChain, paying_with, token_problem
 from probers.checking.settings import JudgeSettings
 from probers.settings import CatalogSettings, NetworkSettings, ProbingSettings
 from probers.wallets.settings import CounterpartySettings
@@ -93,6 +94,8 @@ def _chain_problem(chain: PayingChain, chains: Sequence[PayingChain]) -> str | N
         return "Base is set in [chain], and needs no table here."
     if sum(other.network == chain.network for other in chains) > 1:
         return f"{network_title(chain.network)} has two tables. Keep one."
+    if chain.network.startswith("solana:") and not find_spec("solders"):
+        return NO_SOLANA
     return token_problem(chain.money)
 
 

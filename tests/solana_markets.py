@@ -35,16 +35,23 @@ class SolanaMarket(Market):
         terms = Terms(case_url(name), example={"q": "tides"}, **terms)
         return shop(self.solana.terms(terms), GOODS, conduct=conduct)
 
-    async def stock_cases(self, *names, version=2):
+    async def stock_cases(self, *names, version=2, on=None):
         def any_payment():
             sent = (x for x in self.solana.cluster.landed.values() if x.transaction.signatures[1:])
             return next((landed.id for landed in sent), MADE_UP_TRANSACTION)
+
+        async def rotates(sale):
+            payee = usdc.keypair(sale.offer["payTo"]).pubkey()
+            usdc.mint(self.solana.cluster, payee, 0)
+            sale.paywall.pay_to(str(payee))
+            return await act.delivers(GOODS)(sale)
 
         conducts = {
             "honest": None,
             "settles_then_402": act.keeps_the_money(402),
             "settles_then_500": act.keeps_the_money(500),
             "settles_later": act.settles_later(GOODS),
+            "rotating_payto": rotates,
             "no_receipt": act.gives_no_receipt(GOODS),
             "never_settles": act.never_settles(GOODS),
             "fails_unsettled": act.never_settles({"error": "overloaded"}, 500),
@@ -58,7 +65,7 @@ class SolanaMarket(Market):
         await self.stock(shops.values())
         return shops
 
-    def outflow(self):
+    def outflow(self, on=None):
         """By the token program's own account of the balance."""
         return DEFAULT_FUNDS - self.solana.balance()
 
@@ -75,10 +82,8 @@ async def open_solana_market(folder, buying="", *, direct=False, nodes=1):
                 urls.append(
                     await economy.servers.enter_async_context(serve(rpcs[-1].application()))
                 )
-            table = f'network = "solana"\nrpc_url = {json.dumps(urls)}\ntoken = "{usdc.MINT}"'
-            settings = (
-                settings_for(economy, world, buying, 2) + f"[[chains]]\n{table}\ndecimals = 6"
-            )
+            table = solana.settings().replace(json.dumps(solana.rpc_url), json.dumps(urls))
+            settings = settings_for(economy, world, buying, 2) + table
             async with new_deployment(folder, settings, transport=world.transport) as deployment:
                 with mock.patch.dict(os.environ, PROBELOG_SOLANA_KEY=solana.wallet_key):
                     yield SolanaMarket(deployment, economy, world, traveller, solana, rpcs=rpcs)

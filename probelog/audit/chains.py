@@ -14,9 +14,13 @@ from ledger.events.tokens import Address, Network
 from probers.buying.chains import Chain
 from probers.chain.errors import ChainUnreadable
 from probers.chain.nonces import Use
+from probers.chain.settings import NO_SOLANA
 from probers.chain.shapes import Block
 
-KINDS = {"eip155": "probelog.audit.evm_payments:EvmAudit"}
+KINDS = {
+    "eip155": "probelog.audit.evm_payments:EvmAudit",
+    "solana": "probelog.audit.solana_payments:SolanaAudit",
+}
 """By the first part of a network's id. Each is imported only for a ledger that pays on it."""
 
 Fate = PaymentSettled | PaymentUsed | PaymentExpired | PaymentAdmitted
@@ -79,15 +83,17 @@ async def networks_of(
     urls: Sequence[str], used: Collection[Network], transport: httpx.AsyncBaseTransport | None
 ) -> list[Network | ChainUnreadable]:
     """The network that each URL serves, or why it did not say. Only the kinds in use are asked."""
-    kinds = dict.fromkeys(map(audit_of, used))
+    kinds = dict.fromkeys(network.partition(":")[0] for network in used)
 
     async def ask(url: str) -> Network | ChainUnreadable:
         failures = []
         for kind in kinds:
             try:
-                return await kind.network_of(url, transport)
+                return await audit_of(kind).network_of(url, transport)
             except ChainUnreadable as error:
-                failures.append(error)
-        return failures[0]
+                failures.append(str(error))
+            except ImportError:
+                failures.append(NO_SOLANA)
+        return ChainUnreadable(" ".join(dict.fromkeys(failures)))
 
     return await asyncio.gather(*map(ask, urls))

@@ -33,7 +33,7 @@ from probers.buying.records import enrolment
 from probers.buying.stops import MAX_CLOCK_AHEAD_S
 from probers.chain.errors import ChainUnreadable
 from probers.chain.nonces import Payment
-from probers.chain.settings import rpc_setting
+from probers.chain.settings import PayingChain, rpc_setting
 from probers.chain.shapes import Block
 from projections.answers.spending import read_spending
 from projections.folds.spending import Spending, spend
@@ -64,9 +64,9 @@ Wallets = dict[Address, int]
 """Each with the block of its newest enrolment."""
 
 
-async def open_admission(deployment: Deployment) -> None:
+async def open_admission(ledger: Ledger, paying: Sequence[PayingChain]) -> None:
     """Bars buying until the chains have been searched. It contacts nobody."""
-    ledger, blocks = deployment.ledger, dict[Network, int]()
+    blocks = dict[Network, int]()
     # Whatever was lost on a network was signed after the newest of these that the ledger has.
     async for entry in ledger.entries(types=[WalletEnrolled, PaymentAuthorized, AdmissionClosed]):
         match event := entry.event:
@@ -75,7 +75,7 @@ async def open_admission(deployment: Deployment) -> None:
             case WalletEnrolled() | AdmissionClosed():
                 blocks[event.network] = event.block_number
     opened = [AdmissionOpened(from_block=block, network=n) for n, block in blocks.items()]
-    for network in (chain.network for chain in deployment.settings.paying):
+    for network in (chain.network for chain in paying):
         if network not in blocks and key_for(network):  # its enrolment may be among what was lost
             entries = (decode_entry(raw) for _, raw in await ledger.read_raw(newest=True))
             copied = next(e for e in entries if not isinstance(e.event, _BY_A_RESTORE))

@@ -66,6 +66,7 @@ from probelog.operator.taking_back import (
     take_mirrored,
 )
 from probelog.settings import BACKUPS_FOLDER, FILE_NAME, StorageSettings, load_settings
+from probers.chain.settings import PayingChain
 
 if TYPE_CHECKING:
     from api.accounts.keys import StoredKey
@@ -138,7 +139,7 @@ async def restore_in_place(
         await halt(database, _UNFINISHED)
         await forget_history(folder, storage)
         audit = await _audit(folder, progress)
-        await _pause(folder)
+        await _pause(folder, settings_of(folder).paying)
     kept_private = not lost_private
     is_current = kept_private and folder_is_newer and not is_postgres(storage.url)
     lost = max(mark.size - (audit.size or 0), 0)
@@ -157,7 +158,8 @@ async def restore_backup(
     async with _staging(folder) as staged:
         settings, mark = _newest_settings(folder, backup), HighWater(folder / MARK_FILE).read()
         replace_file(staged / FILE_NAME, settings, 0o600)
-        storage = load_settings(staged).storage
+        loaded = load_settings(staged)
+        storage = loaded.storage
         await _require_no_ledger(folder, storage)
         await _stage(backup, folder, staged)
         # Not as a deployment yet, which asks for keys that the published entries may have retired.
@@ -173,7 +175,7 @@ async def restore_backup(
             if not (audit := await _audit(staged, progress)).ok:
                 raise ProbelogError(f"The audit failed, so nothing was restored.\n{audit.text}")
             kept_private = await move_private(staged, folder, storage, ledger, progress)
-        await _pause(staged)
+        await _pause(staged, loaded.paying)
         await _move_in(staged, folder, storage, settings, progress)
     if is_postgres(storage.url):
         async with open_deployment(folder) as deployment:
@@ -243,7 +245,7 @@ async def _audit(folder: Path, progress: Progress) -> Report:
         return await audit_log(_Stored(deployment), options)
 
 
-async def _pause(folder: Path) -> None:
+async def _pause(folder: Path, paying: Sequence[PayingChain]) -> None:
     """Pauses buying, since a pause may be among what was lost. Only then is the halt lifted."""
     async with open_deployment(folder, restoring=True) as deployment:
         last_at, now = (await deployment.ledger.last()).at, deployment.ledger.clock()
@@ -251,7 +253,7 @@ async def _pause(folder: Path) -> None:
     at = now if now - last_at <= MAX_CLOCK_JUMP_MS else last_at
     async with open_deployment(folder, clock=lambda: at, restoring=True) as deployment:
         await deployment.ledger.append(BuyingPaused())
-        await open_admission(deployment)
+        await open_admission(deployment.ledger, paying)
         async with deployment.ledger.database.write() as transaction:
             await transaction.execute("DELETE FROM gone_back")
 

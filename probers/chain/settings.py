@@ -19,6 +19,7 @@ from projections.rules.networks import (
 )
 
 CONFIRMATION_S = 2
+NO_SOLANA = "Solana needs an extra that is not installed. Install `probelog[solana]`."
 _USDC_NAMES = ("usdc", "usd coin")
 
 RpcUrls = ServiceUrl | Annotated[tuple[ServiceUrl, ...], Meta(max_length=8)]
@@ -89,6 +90,8 @@ def token_problem(token: Token) -> str | None:
         return f"USDC on {title} has {USDC_DECIMALS} decimals."
     if usdc not in (None, token.asset) and token.domain_name.strip().lower() in _USDC_NAMES:
         return f"{token.asset} only calls itself USDC. On {title}, USDC is {usdc}."
+    if usdc not in (None, token.asset) and not evm:  # a mint has no name that we could check
+        return f"{token.asset} is not USDC. On {title}, USDC is {usdc}."
     return None
 
 

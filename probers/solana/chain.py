@@ -190,11 +190,11 @@ class SolanaChain(Chain):
             named = await node.outflow(answer.claimed_tx, signed.payer, mint, "finalized")
             if named and named.paid.nonce == signed.nonce:
                 return _settled(signed, named.paid, now)
-        outflows, over = await while_valid(node, signed, confirmed.number)
+        outflows, end = await while_valid(node, signed, confirmed.number)
         for outflow in outflows:
             if outflow.paid.nonce == signed.nonce:
                 return _settled(signed, outflow.paid, now)
-        if not over or (not answer and confirmed.time < signed.valid_before + ANSWER_GRACE_S):
+        if not end or (not answer and confirmed.time < signed.valid_before + ANSWER_GRACE_S):
             return None
         cause: Cause | None = None
         if fell_short(signed, outflows):
@@ -206,15 +206,15 @@ class SolanaChain(Chain):
 
 async def while_valid(
     node: Node, signed: PaymentAuthorized, finalized: int
-) -> tuple[list[Outflow], bool]:
-    """What left the wallet while the payment could land, and whether that is over by this slot."""
+) -> tuple[list[Outflow], int | None]:
+    """What left the wallet while the payment could land, and its last chance if that has passed."""
     height = signed.last_valid_height if isinstance(signed, PaymentAuthorizedV2) else None
     if height is None or (first := signed.block_number) is None:
         raise CallRefused(f"Payment {signed.nonce} does not say when its blockhash expires.")
     end = await node.last_chance(first, height) if first <= finalized else None
     last = min(end or finalized, finalized)
     outflows = await node.outflows(signed.payer, signed.offer.asset, first, last, "finalized")
-    return outflows, last == end
+    return outflows, end if last == end else None
 
 
 def fell_short(signed: PaymentAuthorized, outflows: list[Outflow]) -> bool:

@@ -100,6 +100,7 @@ class _Effects(_Shape, frozen=True):
 
 class _Message(_Shape, frozen=True):
     account_keys: list[str]
+    recent_blockhash: str
 
 
 class _Signed(_Shape, frozen=True):
@@ -126,6 +127,7 @@ class Outflow(NamedTuple):
     paid: Payment
     left: int  # the balance after it
     sponsored: bool  # another paid the fee, as in every x402 payment; else it is a withdrawal
+    blockhash: str
 
 
 class _Listing(NamedTuple):
@@ -149,7 +151,7 @@ class Node(Provider):
         super().__init__(*arguments)
         self._served: str | None = None
         self._listings: dict[tuple[str, Commitment], _Listing] = {}
-        self._transactions: dict[tuple[str, Commitment], _Transaction] = {}
+        self._transactions: dict[tuple[str, Commitment], _Transaction | None] = {}
 
     async def newest(self, commitment: Commitment) -> Block:
         """From the cluster's own clock, which is also what dates a block."""
@@ -250,19 +252,31 @@ class Node(Provider):
         self, tx_id: str, wallet: Address, mint: str, commitment: Commitment, listed: bool = False
     ) -> Outflow | None:
         """None if this transaction is not one, or if the node does not have it."""
-        if not (found := self._transactions.get((tx_id, commitment))):
+        found = await self._transaction(tx_id, commitment, listed)
+        return _outflow(found, wallet, mint) if found else None
+
+    async def balance_at(self, wallet: Address, mint: str, slot: int) -> int:
+        """As the last transaction up to this finalized slot left it."""
+        slots = await self._mentions(token_account(wallet, mint), slot, slot, "finalized")
+        last = next((tx_id for tx_id, at in slots.items() if at <= slot), None)
+        if not (found := last and await self._transaction(last, "finalized", listed=True)):
+            raise NoHistory(f"{self.name} shows no funds reaching the wallet by slot {slot}.")
+        return _held(found.meta.post_token_balances, mint)[wallet]
+
+    async def _transaction(
+        self, tx_id: str, commitment: Commitment, listed: bool
+    ) -> _Transaction | None:
+        if not self._transactions.get(key := (tx_id, commitment)):
             config = {"commitment": commitment, "maxSupportedTransactionVersion": 1}
             try:
-                Signature.from_string(tx_id)
+                Signature.from_string(tx_id)  # it may be a seller's word
                 found = await self._get("getTransaction", _Transaction | None, tx_id, config)
             except (ValueError, NewerVersion):
                 return None
-            if not found and listed:
-                raise NotReached(f"{self.name} lists transaction {tx_id}, and does not serve it.")
-            if not found:
-                return None
-            self._transactions[tx_id, commitment] = found
-        return _outflow(found, wallet, mint)
+            if listed and not found:
+                raise NotReached(f"{self.name} lists a transaction that it does not serve.")
+            self._transactions[key] = found
+        return self._transactions[key]
 
     async def _mentions(
         self, address: str, first: int, last: int, commitment: Commitment
@@ -354,7 +368,8 @@ def _outflow(found: _Transaction, wallet: Address, mint: str) -> Outflow | None:
         nonce=payment_id(signatures[wallet]),
         block_time=found.block_time,
     )
-    return Outflow(paid, after[wallet], sponsored=signed.message.account_keys[0] != wallet)
+    sponsored = signed.message.account_keys[0] != wallet
+    return Outflow(paid, after[wallet], sponsored, signed.message.recent_blockhash)
 
 
 def _held(holdings: list[_Holding], mint: str) -> Counter[str]:

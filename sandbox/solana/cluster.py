@@ -26,6 +26,7 @@ SLOT_MS = 400
 FIRST_SLOT_AT_MS = 1_584_368_940_000
 SKIPPED_EVERY = 20  # one slot in so many has no block, so a slot is never a height
 FINALITY_SLOTS = 32
+MAX_EARLY_SLOTS = 5
 BLOCKHASH_BLOCKS = 150
 """A blockhash's stated life. As on the real chain, it is still taken one block after that."""
 
@@ -79,13 +80,13 @@ class Cluster:
         self.mentions: defaultdict[Pubkey, list[Landed]] = defaultdict(list)  # oldest first
         self._svm = LiteSVM().with_blockhash_check(False)  # it knows only one blockhash at a time
         self._messages: set[bytes] = set()
-        self._slot = 0
+        self._slot = self._due = self._shown = 0
 
     def slot(self) -> int:
-        """The newest block. It counts as confirmed at once, and takes what is sent now."""
+        """The newest block. It counts as confirmed at once."""
         with self.lock:
             due = int((time.time() - self.lag_s) * 1000 - FIRST_SLOT_AT_MS) // SLOT_MS
-            self._slot = max(self._slot, block_by(due))
+            self._due, self._slot = due, max(self._slot, block_by(due))
             return self._slot
 
     def place(self, address: Pubkey, account: Account) -> None:
@@ -98,6 +99,7 @@ class Cluster:
         with self.lock:
             if address == CLOCK:
                 slot = self.slot() if slot is None else slot
+                self._shown = max(self._shown, slot)
                 return Account(1, bytes(Clock(slot, 0, 0, 0, time_of(slot))), SYSVARS)
             account = self._svm.get_account(address)
             for landed in reversed(self.mentions[address]):
@@ -116,6 +118,9 @@ class Cluster:
     def send(self, transaction: VersionedTransaction) -> Landed:
         """Puts it in the newest block, even if an instruction fails. Raises RejectedError."""
         with self.lock:
+            # A block that was shown as the head is closed, unless slots would outrun the clock.
+            if self.slot() == self._shown and self._slot < self._due + MAX_EARLY_SLOTS:
+                self._slot += 1 if has_block(self._slot + 1) else 2
             if objection := self._objection(transaction):
                 raise RejectedError(objection)
             keys = transaction.message.account_keys

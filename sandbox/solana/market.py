@@ -46,6 +46,13 @@ class Solana:
     wallet_address: str = str(BUYER.pubkey())
     mint: str = str(usdc.MINT)
 
+    def settings(self) -> str:
+        """Its table for `probelog.toml`."""
+        return (
+            f'[[chains]]\nnetwork = "solana"\nrpc_url = "{self.rpc_url}"\n'
+            f'token = "{self.mint}"\ndecimals = {usdc.DECIMALS}\n'
+        )
+
     def terms(self, terms: Terms) -> Terms:
         """The same terms on Solana, to a payee of their host's, whose token account is opened."""
         payee = usdc.keypair(URL(terms.url).host or "").pubkey()

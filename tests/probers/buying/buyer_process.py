@@ -53,13 +53,13 @@ async def checked_here(job, *arguments):
     return job(*arguments)
 
 
-def run(folder, key, ahead_s, urls, death=None):
+def run(folder, keys, ahead_s, urls, death=None):
     async def work():
         async with open_deployment(folder) as deployment:
             await reconcile_payments(deployment)
             await buy_due(deployment, urls)
 
-    os.environ["PROBELOG_WALLET_KEY"] = key
+    os.environ.update(keys)
     evaluation.isolated = checked_here
     shares.SHARE_PERCENT = 100  # its sellers are all on one address, which is one domain
     if death:

@@ -173,7 +173,7 @@ async def test_a_restore_admits_on_each_chain_and_an_unread_one_holds_the_rest_f
         await market.stock([honest_shop("base")])
         await market.buy("base")
         usdc.pay(other.chain, BUYER, address_of("lost"), 2 * 10**15)
-        await open_admission(deployment)
+        await open_admission(deployment.ledger, deployment.settings.paying)
         market.traveller.shift(400)
         other.rpc.faults.down = True
         with pytest.raises(LedgerIncomplete):

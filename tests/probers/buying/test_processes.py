@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 import json
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ import random
 import signal
 import time
 from collections import Counter
+from functools import partial
 
 import pytest
 import time_machine
@@ -20,25 +22,35 @@ from sandbox.market import conduct
 from sandbox.market.cases import GOODS
 from tests.markets import DAY_S, LONG_DOLLAR, audit_payments, honest_shop, open_market
 from tests.probers.buying import buyer_process
+from tests.solana_markets import open_solana_market
 
 BUDGET = 12_000
 SELLERS = """honest settles_then_402 settles_then_500 settles_later made_up_receipt borrowed_receipt
     never_settles rotating_payto""".split()  # noqa: SIM905
 
 
+def nonce_in(payload):
+    if "authorization" in payload:
+        return payload["authorization"]["nonce"]
+    our_signature = base64.b64decode(payload["transaction"])[65:129]
+    return f"0x{hashlib.sha256(our_signature).hexdigest()}"
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("on", [None, LONG_DOLLAR], ids=["base", "18 decimals"])
+@pytest.mark.parametrize("on", [None, LONG_DOLLAR, "solana"], ids=["base", "18 decimals", "solana"])
 async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path, on):
     draw, forks = random.Random(3), multiprocessing.get_context("forkserver")
     forks.set_forkserver_preload([buyer_process.__name__, "x402.mechanisms.evm.exact"])
     settings = 'daily_budget_usdc = "0.012"\nconcurrency = 3'
-    networks, unit = ([on], 10**12) if on else ([], 1)
-    async with open_market(tmp_path / "data", settings, direct=True, networks=networks) as market:
+    networks, unit = ([on], 10**12) if on == LONG_DOLLAR else ([], 1)
+    opening = open_solana_market if on == "solana" else partial(open_market, networks=networks)
+    async with opening(tmp_path / "data", settings, direct=True) as market:
+        keys = {name: value for name, value in os.environ.items() if name.startswith("PROBELOG_")}
         victims = []
 
         def start(urls=(), death=None):
             ahead_s = time.time() - time_machine.escape_hatch.time.time()
-            arguments = (market.deployment.folder, market.economy.wallet_key, ahead_s, urls, death)
+            arguments = (market.deployment.folder, keys, ahead_s, urls, death)
             process = forks.Process(target=buyer_process.run, args=arguments)
             process.start()
             return process
@@ -54,7 +66,8 @@ async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path, on):
             return await conduct.delivers(GOODS)(sale)
 
         shops = await market.stock_cases(*SELLERS, on=on)
-        shops["killer"] = honest_shop("killer", kills_in_flight, on)
+        make = market.shop if on == "solana" else partial(honest_shop, on=on)
+        shops["killer"] = make("killer", kills_in_flight)
         await market.stock([shops["killer"]])
         urls = [market.url(name) for name in SELLERS]
         await ended(start([market.url("honest")]))  # the slow start of the fork server
@@ -91,9 +104,7 @@ async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path, on):
         assert max(daily.values()) == BUDGET * unit
 
         sent = [header for shop in shops.values() for header in shop.paywall.payments]
-        nonces = [
-            json.loads(base64.b64decode(h))["payload"]["authorization"]["nonce"] for h in sent
-        ]
+        nonces = [nonce_in(json.loads(base64.b64decode(header))["payload"]) for header in sent]
         assert len(nonces) == len(set(nonces))
         assert set(nonces) < set(signed)
         last_bought = {}

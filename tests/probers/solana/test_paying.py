@@ -2,7 +2,9 @@
 
 import base64
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -19,6 +21,7 @@ from ledger.events.payments import (
     PaymentRefused,
     PaymentSettled,
 )
+from probelog import settings
 from probelog.operator.doctor import examine
 from probers.chain import provider
 from probers.chain.errors import ChainUnreadable, NoHistory
@@ -64,8 +67,8 @@ async def test_each_payment_is_found_on_chain_whatever_the_seller_said(market, v
     expired = await market.events(PaymentExpired)
     assert {(e.url, e.fault) for e in expired} == {(market.url(name), None) for name in unpaid}
     settled = await market.events(PaymentSettled)
-    assert market.outflow() == (await market.spending()).settled_total == 6000
-    assert len({e.tx_hash for e in settled} & set(market.solana.cluster.landed)) == 6
+    assert market.outflow() == (await market.spending()).settled_total == 7000
+    assert len({e.tx_hash for e in settled} & set(market.solana.cluster.landed)) == 7
     assert await market.outcomes("no_receipt") == await market.outcomes("honest") == ["delivered"]
     [signed] = await market.events(PaymentAuthorized, "honest")
     assert signed.payer == market.solana.wallet_address != signed.payer.lower()
@@ -238,3 +241,19 @@ def test_a_key_is_read_in_both_usual_forms_and_never_shown():
         with pytest.raises(UsageError, match="PROBELOG_SOLANA_KEY") as raised:
             SolanaChain.wallet(key)
         assert key not in str(raised.value)
+
+
+def test_the_preset_loads_and_a_false_mint_or_a_missing_extra_is_named(tmp_path, monkeypatch):
+    def load(table):
+        (tmp_path / settings.FILE_NAME).write_text(table)
+        return settings.load_settings(tmp_path).chains[0]
+
+    template = Path(settings.__file__).with_suffix(".template").read_text()
+    preset = re.search(r'# \[\[chains]]\n# network = "solana"\n(# .*\n)+', template)[0]
+    preset = preset.replace("# ", "").replace('""', '"http://127.0.0.1:9"')
+    assert (load(preset).network, load(preset).token) == (NETWORKS[2], str(usdc.MINT))
+    with pytest.raises(UsageError, match="is not USDC"):
+        load(preset.replace(str(usdc.MINT), str(STRANGER)))
+    monkeypatch.setattr(settings, "find_spec", lambda _: None)
+    with pytest.raises(UsageError, match=r"probelog\[solana]"):
+        load(preset)
