@@ -8,10 +8,10 @@ from eth_hash.auto import keccak
 from ledger.events.payments import PaymentAuthorized, PaymentExpired, PaymentSettled, PaymentUsed
 from probelog.jobs.reconcile import reconcile_payments
 from probelog.wiring import open_base
-from probers.chain.errors import NoLogs
+from probers.chain.errors import ChainUnreadable, NoLogs
 from probers.chain.nonces import Authorization, find_use, payments_of
 from probers.chain.settlements import settlements_in
-from probers.chain.survey import survey, why_unresolvable
+from probers.chain.survey import check_resolvable, survey
 from projections.rules.networks import BASE_USDC
 from sandbox.chain import usdc
 from sandbox.chain.node import calldata
@@ -136,10 +136,11 @@ async def test_what_one_provider_cannot_answer_the_next_does(tmp_path):
         assert (await audit_payments(market.deployment))[1] == 0
         async with open_base(market.deployment) as chain:
             down, blind, shallow = await survey(chain)
-            assert await why_unresolvable(chain) is None
+            await check_resolvable(chain)
             for rpc in market.rpcs:
                 rpc.failing_methods = {"eth_call"}
-            assert "RPC 2 refused eth_call" in await why_unresolvable(chain)
+            with pytest.raises(ChainUnreadable, match="RPC 2 refused eth_call"):
+                await check_resolvable(chain)
     assert "RPC 1 answered eth_chainId with HTTP 503" in down.summary
     assert (blind.problem, blind.log_blocks, blind.state_s) == (None, 0, 0)
     assert (shallow.log_blocks, shallow.logs_s) == (10_000, 30 * 86_400)
