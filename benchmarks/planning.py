@@ -13,7 +13,9 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
+from probelog.interpreter import collect_less_often
 from probelog.jobs.buy import _begin
+from probelog.jobs.purses import means_of
 from probelog.wiring import open_outbound
 from probers.buying.agenda import follow_plan
 from probers.buying.forecast import simulate
@@ -68,7 +70,7 @@ def _endpoint(n: int, now: int):
 async def _planning_s(deployment) -> float:
     async with open_outbound(deployment) as outbound:
         began = time.process_time()
-        run = await _begin(deployment, outbound, (), None, passing_only=True)
+        [run] = await _begin(deployment, outbound, (), means_of(deployment), passing_only=True)
         await follow_plan(run.agenda, run.outlook, lambda slot: slot.purchases > 0)
         return time.process_time() - began
 
@@ -76,4 +78,5 @@ async def _planning_s(deployment) -> float:
 if __name__ == "__main__":
     if sys.argv[1:]:
         months(Path(sys.argv[1]))
+    collect_less_often()  # as the command does
     asyncio.run(speed())
