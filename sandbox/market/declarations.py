@@ -61,7 +61,10 @@ def goods_of(listing: Json) -> object:
     declared = dig(declared, "content", "application/json", "schema") or declared
     if dig(declared, "type") == "json":
         declared = dig(declared, "schema") or declared
-    return _sample(_inlined(declared, declared, _MAX_DEPTH), _MAX_DEPTH) or UNDECLARED_GOODS
+    goods = _sample(_inlined(declared, declared, _MAX_DEPTH), _MAX_DEPTH)
+    if isinstance(goods, dict) and goods.get("error") == _SAMPLES["string"]:
+        goods["error"] = ""  # an honest seller leaves a declared error empty
+    return goods or UNDECLARED_GOODS
 
 
 def _inlined(part: Any, root: Any, depth: int) -> Any:

@@ -18,6 +18,7 @@ from sandbox.chain import usdc
 from sandbox.chain.node import DAY_S
 from sandbox.market import cases, prices
 from sandbox.market.cast import paid_cast
+from sandbox.market.declarations import goods_of
 from sandbox.market.economy import open_economy
 from sandbox.market.paywall import PAYMENT_HEADERS, RECEIPT_HEADERS
 from sandbox.world import open_world
@@ -178,3 +179,8 @@ async def test_replayed_real_listings_take_payment_on_their_own_offers(shared_da
             answer = await market.buy(offer["resource"], method, offer=0)
             assert (answer.status_code, bool(answer.json())) == (200, True)
         assert market.spent() == 100_000
+
+
+def test_an_honest_stand_in_reports_no_error():
+    output = {"data": "object", "error": "string"}
+    assert goods_of({"accepts": [{"outputSchema": {"output": output}}]})["error"] == ""
