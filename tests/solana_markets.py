@@ -32,7 +32,9 @@ class SolanaMarket(Market):
 
     def shop(self, name, conduct=None, **terms):
         """It sells for 0.001 USDC on Solana, and delivers unless given other conduct."""
-        terms = Terms(case_url(name), example={"q": "tides"}, **terms)
+        # With an example, a payment that is declined counts against the seller.
+        example = None if name == "rotating_payto" else {"q": "tides"}
+        terms = Terms(case_url(name), example=example, **terms)
         return shop(self.solana.terms(terms), GOODS, conduct=conduct)
 
     async def stock_cases(self, *names, version=2, on=None):

@@ -58,7 +58,7 @@ class SolanaAudit(ChainAudit):
 
     async def use_of(self, payment: Recorded) -> Use | None:
         fate, at_s = payment.fate, payment.at // SECOND_MS
-        signed = payment.signed and _with_blockhash(payment.signed)
+        signed = _with_blockhash(payment.signed) if payment.signed else None
         first = last = fate.block_number or 0
         if isinstance(fate, PaymentExpired) and signed:
             seen = await self._block(last, fate.block_time, at_s)

@@ -28,8 +28,12 @@ async def bought(market):
     return market
 
 
-@pytest.mark.long
-async def test_each_lie_about_a_solana_payment_fails_the_audit(bought, tmp_path):
+@pytest.mark.parametrize(
+    "some",
+    [slice(2), pytest.param(slice(2, None), marks=pytest.mark.long)],
+    ids=["left out or invented", "the rest"],
+)
+async def test_each_lie_about_a_solana_payment_fails_the_audit(bought, tmp_path, some):
     chain, kept = bought.solana.cluster, usdc.ISSUER.pubkey()
     usdc.give_sol(chain, BUYER.pubkey())
     usdc.mint(chain, kept, 0)
@@ -81,7 +85,7 @@ async def test_each_lie_about_a_solana_payment_fails_the_audit(bought, tmp_path)
             "its blockhash",
         ),
     ]
-    for n, (changes, words) in enumerate(lies):
+    for n, (changes, words) in enumerate(lies[some]):
         async with rewritten(
             bought, tmp_path / f"lie{n}", lambda e, by=changes: by.get(e, e)
         ) as forged:
@@ -90,6 +94,7 @@ async def test_each_lie_about_a_solana_payment_fails_the_audit(bought, tmp_path)
         assert words in str(check)
 
 
+@pytest.mark.long
 async def test_a_node_that_cannot_tell_accuses_nobody(bought, monkeypatch):
     node, base = bought.solana.rpc, (bought.economy.rpc_url,)
     node.first_slot = bought.solana.cluster.slot() - 100
@@ -108,7 +113,9 @@ async def test_a_node_that_cannot_tell_accuses_nobody(bought, monkeypatch):
     assert "probelog[solana]" in str(check)
 
 
-@pytest.mark.parametrize("copy_knows_the_wallet", [True, False])
+@pytest.mark.parametrize(
+    "copy_knows_the_wallet", [pytest.param(True, marks=pytest.mark.long), False]
+)
 async def test_a_restore_owns_up_to_the_solana_payments_that_it_lacks(
     tmp_path, copy_knows_the_wallet
 ):

@@ -53,7 +53,7 @@ def completed(transaction):
     return transaction.populate(transaction.message, [signature, transaction.signatures[1]])
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [pytest.param(1, marks=pytest.mark.long), 2])
 async def test_each_payment_is_found_on_chain_whatever_the_seller_said(market, version):
     shops = await market.stock_cases(version=version)
     await market.buy("honest")
