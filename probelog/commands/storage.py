@@ -51,7 +51,7 @@ async def init(
         off["wallet"] = (
             f"Set {KEY_VARIABLE} to a new wallet, and fund it on Base Sepolia at faucet.circle.com."
         )
-        off["real money"] = "It buys only on Base Sepolia, while [buying] daily_budget_usdc is 0."
+        off["real money"] = "No real money is spent while [buying] daily_budget_usdc is 0."
     off |= {one.check: f"{one.finding} {one.fix}" for one in switched_off(settings)}
     if not settings.storage.copies:
         off["copies"] = "Backups stay on the ledger's disk. Set [storage] copies to another."
