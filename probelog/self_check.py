@@ -6,8 +6,9 @@
 """
 
 import asyncio
+import dataclasses
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,14 +20,16 @@ from msgspec.structs import replace
 
 from api.diagnosis.findings import Finding, diagnose, presumed
 from api.diagnosis.paid import answer_of
+from api.diagnosis.unpaid import ANY_PRICE
 from api.pages.wording import REFUSALS
 from ledger.blobs import Blob
 from ledger.days import SECOND_MS
-from ledger.errors import ProbelogError
-from ledger.events.catalog import EndpointListed, ExampleInput
+from ledger.errors import ProbelogError, UsageError
+from ledger.events.catalog import EndpointListed, ExampleInput, Offer
 from ledger.events.evaluations import L2Verdict
 from ledger.events.payments import PaymentAnsweredV2
 from ledger.events.probes import L0Verdict
+from ledger.events.tokens import Address, Network, Token
 from ledger.text import clean
 from probelog.deployment import Deployment, create_deployment, open_deployment
 from probelog.jobs.chain import preconditions
@@ -47,15 +50,27 @@ from probers.buying.wallet import Wallet
 from probers.catalog.listings import Found, Unusable, has_own_example, read_listing
 from probers.chain.errors import ChainUnreadable
 from probers.chain.reader import ChainReader
+from probers.chain.settings import ChainSettings, paying_with
 from probers.chain.shapes import Block
 from probers.checking.documents import dig
 from probers.liveness.controls import Controls
 from probers.liveness.prober import Observation, Prober, Target, kept_challenge
+from probers.offers import USDC_NAMES, USDC_VERSION
 from probers.outbound.client import TIMEOUT_S, Outbound
 from projections.answers.endpoints import OfferAnswer, offer_answer
 from projections.answers.spending import read_spending
 from projections.answers.stamp import Part
 from projections.rules.facts import Outcome
+from projections.rules.networks import (
+    BASE,
+    is_address,
+    is_evm_network,
+    is_test_network,
+    network_name,
+    network_title,
+    normalise_network,
+    usdc_on,
+)
 from projections.rules.urls import endpoint_id
 
 NAME = "self-check"
@@ -67,6 +82,21 @@ MAX_AUTHORIZATION_S = BuyingSettings().max_authorization_seconds
 CHAIN_POLL_S = 2
 CHAIN_PATIENCE_S = 60  # past the authorization's expiry
 MAX_EXCERPT_CHARS = 300
+TOKENS = {
+    token.network: token
+    for token in (
+        *(
+            Token(Network(n), Address(a), domain_name=name, domain_version=USDC_VERSION)
+            for (n, a), name in USDC_NAMES.items()
+        ),
+        *(
+            Token(n, Address(usdc))
+            for n in map(normalise_network, ("solana", "solana-devnet"))
+            if (usdc := usdc_on(n))
+        ),
+    )
+}
+"""The USDC that a check knows without settings."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +108,7 @@ class Asked:
     listing: dict[str, Any] | None = None  # as a catalog gives it
     wallet: Wallet | None = None  # with one, a purchase is made
     rpc_url: str | None = None
+    network: Network | None = None  # one of TOKENS; by default, one that the seller offers
 
 
 class Paid(Part, frozen=True):
@@ -142,11 +173,15 @@ async def check_seller(
         l0, quote, answered = probe.event.l0, None, None
         if l0.reason == "prober_error":
             raise ProbelogError("The request failed on this machine. Check its network and clock.")
+        scratch = _buying_on(scratch, asked.network or _first_known(l0.offers))
         if l0.verdict == "pass":
             quote, answered = await _quote_and_buy(scratch, outbound, asked)
         endpoint = (await _prospect(scratch, asked.url)).endpoint
+        means = ANY_PRICE._replace(tokens=means_of(scratch).tokens)
         async with scratch.projections.view() as view:
-            findings = await diagnose(scratch.ledger, view, endpoint, presume_fate=True)
+            findings = await diagnose(
+                scratch.ledger, view, endpoint, presume_fate=True, means=means
+            )
         paid = await _paid(scratch, asked, answered) if answered else None
     stopped_by_us = l0.reason == "unsafe_target" or (answered and answered.cause == "excluded")
     if stopped_by_us and others.asked_for:
@@ -176,6 +211,7 @@ async def _scratch(
     settings = (
         f"[network]\nallow = {json.dumps(OWN_NETWORKS)}\n"
         f'[buying]\nmax_price_usdc = "{cap}"\ndaily_budget_usdc = "{cap}"\n'
+        f'test_budget_usdc = "{cap}"\n'
         f"max_authorization_seconds = {MAX_AUTHORIZATION_S}\n"
         f"[chain]\nconfirmations = 1\nrpc_url = {json.dumps(asked.rpc_url or [])}\n"
     )
@@ -183,6 +219,21 @@ async def _scratch(
         await create_deployment(Path(folder), NAME, settings)
         async with open_deployment(Path(folder), transport=transport) as scratch:
             yield scratch
+
+
+def _first_known(offers: Sequence[Offer]) -> Network:
+    """Base if it is offered, then real money before a test network's. With none of ours, Base."""
+    known = [network for network in TOKENS if network in {offer.network for offer in offers}]
+    return min(known, key=is_test_network, default=BASE)
+
+
+def _buying_on(scratch: Deployment, network: Network) -> Deployment:
+    """The same deployment, with the user's node taken for one of this network."""
+    if network == BASE:
+        return scratch
+    chain = paying_with(TOKENS[network], scratch.settings.chain)
+    settings = replace(scratch.settings, chain=ChainSettings(), chains=(chain,))
+    return dataclasses.replace(scratch, settings=settings)
 
 
 async def _list_and_probe(
@@ -258,8 +309,14 @@ async def _buy(
     scratch: Deployment, outbound: Outbound, wallet: Wallet, prospect: Prospect, quote: Quote
 ) -> PaymentAnsweredV2:
     ledger, projections, settings = scratch.ledger, scratch.projections, scratch.settings
+    network, has_node = quote.offer.network, bool(settings.paying[0].urls)
+    if not (is_evm_network(network) or (has_node and is_address(wallet.address, network))):
+        raise UsageError(
+            f"Nothing was bought. To pay on {network_title(network)}, give --network "
+            f"{network_name(network)} and --rpc with a node of it."
+        )
     async with _chain(scratch) as chain, open_operator_client(scratch) as services:
-        kind = Purse if settings.chain.urls else _UnreadPurse
+        kind = Purse if has_node else _UnreadPurse
         checks, no_draws = preconditions(scratch, chain), Draws([], 0, domain_of=str)
         purse = kind(ledger, projections, chain, wallet, checks)
         controls = Controls(services, ())
@@ -275,7 +332,7 @@ async def _buy(
             settings.judge,
         )
         answered = await buyer.buy(prospect, quote, None)
-    if settings.chain.urls:
+    if has_node:
         # Money may have moved, so a node that fails now must not cost the report.
         with suppress(TimeoutError, ChainUnreadable):
             async with asyncio.timeout(MAX_AUTHORIZATION_S + CHAIN_PATIENCE_S):
@@ -343,6 +400,7 @@ def _unknown(
     reason: str | None,
 ) -> list[str]:
     typed_input = asked.body is not None or "?" in asked.url
+    network = quote.offer.network if quote else BASE
     open_payment = paid is not None and paid.outcome == "pending"
     said = {
         "What a catalog lists for it. If that has a sample request, give it with --listing, or "
@@ -357,6 +415,8 @@ def _unknown(
         "Whether the money moved: the node did not show it in time.": (
             open_payment and asked.rpc_url
         ),
+        f"Whether an observatory buys on {network_title(network)}. Its operator chooses the "
+        "networks, and a test network earns no rating.": network != BASE,
         "Whether its payTo is on a sanctions list or an operator's blacklist.": quote,
     }
     return [sentence for sentence, applies in said.items() if applies]

@@ -18,6 +18,7 @@ from ledger.events.catalog import Listing
 from ledger.events.evaluations import GroundTruth, PurchaseEvaluated
 from ledger.events.probes import EndpointProbed
 from ledger.storage.log import Ledger
+from probers.buying.offers import Means
 from probers.challenge import Challenge
 from probers.liveness.prober import kept_challenge
 from projections.answers.spending import read_spending
@@ -95,20 +96,29 @@ class Finding(Part, frozen=True):
 
 
 async def diagnose(
-    ledger: Ledger, view: View, endpoint: Endpoint, *, presume_fate: bool = False
+    ledger: Ledger,
+    view: View,
+    endpoint: Endpoint,
+    *,
+    presume_fate: bool = False,
+    means: Means = ANY_PRICE,
 ) -> list[Finding]:
     """What goes on comes first, errors before advice.
 
     An open payment may yet prove to be our fault, so it is read only with `presume_fate`.
+    Offers are held against the ledger's plan, or against `means` while it has none.
     """
     listing = await _listing(ledger, view, endpoint)
     purchases = await _purchases(ledger, view, endpoint, presume_fate)
-    cap = int(plan.max_price) if (plan := (await read_spending(view)).plan) else ANY_PRICE
-    sources = (await _probes(ledger, endpoint, cap), listing, purchases)
+    if plan := (await read_spending(view)).plan:
+        means = Means(int(plan.max_price), plan.tokens)
+    sources = (await _probes(ledger, endpoint, means), listing, purchases)
     findings = [finding for looks in sources for finding in _findings(looks)]
     attempts = await view.get(ATTEMPTS, endpoint_id(endpoint.url)) or Attempts()
-    judged_anew = plan and attempts.refusal and attempts.refusal.reason == "over_cap"
-    if not judged_anew:  # by the cap in force
+    judged_anew = (
+        plan and attempts.refusal and attempts.refusal.reason in ("over_cap", "unsupported_network")
+    )
+    if not judged_anew:  # by the plan in force
         findings += _findings(_refusal(endpoint, attempts, listing, findings))
     going_on = {one.code for one in findings if one.still_happens}
     findings = [one for one in findings if _SAID_BETTER_BY.get(one.code) not in going_on]
@@ -130,7 +140,7 @@ def presumed(purchase: Purchase, rules: Rules, *, settled: bool) -> Purchase:
     return rules.judged(replace(purchase, fate=Fate(purchase.seq, None, untraced=settled)))
 
 
-async def _probes(ledger: Ledger, endpoint: Endpoint, cap: int) -> list[Look]:
+async def _probes(ledger: Ledger, endpoint: Endpoint, means: Means) -> list[Look]:
     """Without those that could not look, or that failed where another vantage got through."""
     excused = "fail" if endpoint.l0.reached_by else None
     seen = [p for p in endpoint.probes if p.reason not in UNSEEN_REASONS and p.verdict != excused]
@@ -142,7 +152,7 @@ async def _probes(ledger: Ledger, endpoint: Endpoint, cap: int) -> list[Look]:
                 kept = await ledger.blob(digest)
                 if isinstance(kept, Blob) and not kept.private:
                     challenges[digest] = kept_challenge(kept.content)
-            looks.append(look_at_probe(entry.seq, probe, challenges.get(digest), listing, cap))
+            looks.append(look_at_probe(entry.seq, probe, challenges.get(digest), listing, means))
     return looks
 
 

@@ -23,7 +23,7 @@ from probers.offers import USDC_NAMES, USDC_VERSION, offer_or_flaws, stated_amou
 from projections.rules.networks import BASE, USDC_DECIMALS
 from projections.rules.urls import split_url
 
-ANY_PRICE = 10**78
+ANY_PRICE = Means(10**78)
 MAX_FLAWS = 8  # of one challenge, which may hold hundreds of offers
 _DOLLARS = re.compile(
     r"(?=.*(?:\$|USD|\.0*[1-9]))\$?\s*([0-9]{0,9}\.?[0-9]{1,6}) ?(?:USDC?)?", re.I
@@ -62,7 +62,7 @@ def look_at_probe(
     probe: EndpointProbed,
     challenge: Challenge | None,
     listing: Listing,
-    cap: int = ANY_PRICE,
+    means: Means = ANY_PRICE,
 ) -> Look:
     """`challenge` is the 402 that it kept. Without one, the values at fault cannot be quoted."""
     l0, stages = probe.l0, set[Stage]({"probe"})
@@ -70,7 +70,7 @@ def look_at_probe(
         stages.add("terms")
     flaws = list(islice(_in_terms(challenge), MAX_FLAWS)) if challenge and "terms" in stages else []
     if l0.verdict == "pass":
-        flaws += [*_drifts(l0, listing.offers), *_unbuyable(l0, challenge, cap, flaws)]
+        flaws += [*_drifts(l0, listing.offers), *_unbuyable(l0, challenge, means, flaws)]
         flaws += [
             Flaw("terms", "head_failed", DIAGNOSES["head_failed"], "status of HEAD", found, "402")
             for found in {str(s.status or s.error) for s in probe.samples if s.fault == "seller"}
@@ -176,15 +176,15 @@ def _drifts(l0: L0Result, listed: tuple[Offer, ...]) -> Iterator[Flaw]:
 
 
 def _unbuyable(
-    l0: L0Result, challenge: Challenge | None, cap: int, known: list[Flaw]
+    l0: L0Result, challenge: Challenge | None, means: Means, known: list[Flaw]
 ) -> Iterator[Flaw]:
     """Why the buyer's own choice refuses these terms, unless a known flaw says it already."""
     try:
         if challenge:
-            choose_terms(challenge, Means(cap))
+            choose_terms(challenge, means)
             echoed_extensions(challenge.document or {})
         elif l0.offers:
-            choose_offer([(offer, None) for offer in l0.offers], Means(cap))
+            choose_offer([(offer, None) for offer in l0.offers], means)
     except Refused as refused:
         flaw = _refused_terms(refused, challenge or Challenge())
         if flaw.code not in l0.notes and all(flaw.field != other.field for other in known):

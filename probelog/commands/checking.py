@@ -9,20 +9,20 @@ from cyclopts import Parameter
 
 from api.pages.wording import L0, L2, OUTCOMES
 from ledger.errors import UsageError
-from ledger.events.tokens import USDC_DECIMALS
+from ledger.events.tokens import USDC_DECIMALS, Network
 from ledger.masking import hide
 from probelog.deployment import open_deployment
-from probelog.self_check import Asked, Checked, Paid, check_seller
+from probelog.self_check import TOKENS, Asked, Checked, Paid, check_seller
 from probelog.settings import FILE_NAME
 from probelog.terminal import DEFAULT_DATA, Data, Flag, Json, report
-from probers.buying.chains import wallet_for
-from probers.buying.wallet import KEY_VARIABLE, Wallet
+from probers.buying.chains import kind_of, wallet_for
+from probers.buying.wallet import Wallet
 from probers.catalog.examples import MAX_BODY_CHARS
 from probers.catalog.listings import MAX_LISTING_BYTES
 from probers.checking.documents import parse
 from probers.liveness.requests import SAFE_METHODS
 from probers.outbound.addresses import is_public, literal_address
-from projections.rules.networks import BASE, network_name
+from projections.rules.networks import BASE, network_name, normalise_network
 from projections.rules.urls import host_of, normalise_url
 
 _PRICE = re.compile(r"\$?([0-9]{0,6})(?:\.([0-9]{1,6}))?")
@@ -37,6 +37,7 @@ async def check(
     body: Annotated[str | None, Parameter(alias="-d")] = None,
     listing: Path | None = None,
     max_price: str = "0.25",
+    network: str | None = None,
     rpc: str | None = None,
     data: Data = DEFAULT_DATA,
     json: Json = False,
@@ -50,7 +51,7 @@ async def check(
     url
         Your endpoint. localhost is fine.
     pay
-        Make one purchase, with the key in PROBELOG_WALLET_KEY.
+        Make one purchase, with the key in PROBELOG_WALLET_KEY or PROBELOG_SOLANA_KEY.
     method
         GET or POST, where the challenge declares none. By default both are tried.
     body
@@ -59,8 +60,10 @@ async def check(
         A JSON file with the endpoint's catalog listing. By default it is read from the challenge.
     max_price
         The most to pay, in USDC. A higher price fails the check.
+    network
+        Whose offer to check, such as base-sepolia or solana. By default Base's, if there is one.
     rpc
-        A Base node, with which --pay waits to see whether the money moved.
+        A node of that network, with which --pay waits to see whether the money moved.
     data
         An observatory's data folder. If there is one, --pay refuses to use its wallet.
     """
@@ -72,14 +75,22 @@ async def check(
     if rpc is not None:
         normalise_url(rpc)
         hide(rpc)  # it may hold a key
+    named = (
+        normalise_network(f"eip155:{network}" if network.isdecimal() else network)
+        if network
+        else None
+    )
+    if named and named not in TOKENS:
+        raise UsageError(f"--network must be one of {', '.join(map(network_name, TOKENS))}.")
     asked = Asked(
         _as_url(url),
         _atomic(max_price),
         method,
         None if body is None else _body(body),
         _listing(listing) if listing else None,
-        await _wallet(data) if pay else None,
+        await _wallet(data, named or BASE) if pay else None,
         rpc,
+        named,
     )
     checked = await check_seller(asked)
     report(checked, "\n".join(_lines(checked)), json=json)
@@ -129,16 +140,15 @@ def _json(content: bytes, name: str, max_bytes: int) -> Any:
         raise UsageError(f"{name} is not JSON in UTF-8: {error}.") from None
 
 
-async def _wallet(data: Path) -> Wallet:
-    if (wallet := wallet_for(BASE)) is None:
-        raise UsageError(
-            f"--pay needs {KEY_VARIABLE}: the private key of a wallet of yours with USDC on Base."
-        )
+async def _wallet(data: Path, network: Network) -> Wallet:
+    variable = kind_of(network).key_variable
+    if (wallet := wallet_for(network)) is None:
+        raise UsageError(f"--pay needs {variable}: the private key of a wallet of yours with USDC.")
     if (data / FILE_NAME).is_file():
         async with open_deployment(data) as observatory:
             if wallet.address in (await observatory.spending()).wallets:
                 raise UsageError(
-                    f"{KEY_VARIABLE} is the wallet of the observatory in {data}, whose audit fails "
+                    f"{variable} is the wallet of the observatory in {data}, whose audit fails "
                     "on a payment that its ledger lacks. Use another wallet, or `probelog buy URL`."
                 )
     return wallet

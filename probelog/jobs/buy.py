@@ -104,18 +104,24 @@ async def rehearse(deployment: Deployment, urls: Sequence[str] = ()) -> Summary:
                 await follow_plan(run.agenda, run.outlook, lambda slot: slot.lane is not None)
             results += await run.each_errand(run.rehearsal) + run.refused + run.unreachable
     summary = await _summary(deployment, results, dry_run=True)
-    return summary if urls else replace(summary, forecast=await _forecast(deployment, runs[0]))
+    return summary if urls else replace(summary, forecast=await _forecasts(deployment, runs))
 
 
 async def forecast_buying(deployment: Deployment) -> Forecast:
-    """Of the real budget, if there is one. It asks no seller anything."""
+    """It asks no seller anything."""
     async with open_outbound(deployment) as outbound:
         runs = await _begin(deployment, outbound, (), means_of(deployment), passing_only=False)
-    return await _forecast(deployment, runs[0])
+    return await _forecasts(deployment, runs)
+
+
+async def _forecasts(deployment: Deployment, runs: Sequence["_Run"]) -> Forecast:
+    """That of the first budget, with the test budget's inside it if there are two."""
+    first, *tests = [await _forecast(deployment, run) for run in runs]
+    return replace(first, on_test_networks=tests[0]) if tests else first
 
 
 async def _forecast(deployment: Deployment, run: "_Run") -> Forecast:
-    wallets, balances = _wallets(deployment), []
+    wallets, balances = _wallets(deployment), dict[str, int]()
     for token in run.means.tokens:
         wallet = wallets.get(token.network)
         if address := wallet.address if wallet else run.spending.wallet_on(token.network):
@@ -124,8 +130,8 @@ async def _forecast(deployment: Deployment, run: "_Run") -> Forecast:
                     free = await chain.balance(address) - run.spending.reserved(
                         token.network, address
                     )
-                balances.append(worth(max(0, free), token.decimals))
-    return await asyncio.to_thread(forecast, *run.hoped, sum(balances) if balances else None)
+                balances[token.network] = worth(max(0, free), token.decimals)
+    return await asyncio.to_thread(forecast, *run.hoped, balances, test=run.draws.test)
 
 
 def _wallets(deployment: Deployment) -> dict[Network, Wallet]:

@@ -46,6 +46,7 @@ def as_candidate(
         host=host,
         domain=domain_of(host),
         pay_to=offer.pay_to,
+        network=offer.network,
         price=max(price, means.price(quoted or offer), *(p.worth for p in recent)),
         calls_30d=max((int(count) for count in calls if count.isdecimal()), default=0),
         templated=prospect.template is not None,

@@ -14,6 +14,7 @@ from ledger.days import DAY_MS
 from ledger.events.payments import PlanAdopted
 from probers.buying.shares import Draw, share_of
 from projections.folds.base import NEVER
+from projections.rules.networks import BASE
 from projections.rules.terms import MIN_PURCHASES
 from projections.rules.windows import CYCLE_DAYS, SHORT_WINDOW_MS
 
@@ -55,6 +56,7 @@ class Candidate(Struct, frozen=True, gc=False):
     retry_at: int = 0  # after a refusal of its live terms
     doubt: str | None = None  # why it should be bought again soon
     doubted_at: int = 0  # its last purchase for such a reason
+    network: str = BASE  # where we would pay it
 
     @property
     def bought_at(self) -> int:

@@ -75,9 +75,12 @@ def _advanced(state: Outages, place: int, entry: Entry, rules: Rules) -> Outages
                 moments += [one.purchase.recorded_at] * one.unsettled
     for moment in moments:
         covered = [p for p in payments if p.purchase.bought_under > 1]  # version 1 had no such rule
+        # One network's facilitator may fail while payments on the others settle.
+        here = [p for p in covered if p.purchase.network == purchase.network]
         found |= {
             one.purchase.seq: OutageFound(one.url, one.purchase.nonce, entry.at, outage)
-            for one, outage in to_excuse(covered, moment)
+            for among in ((here, covered) if len(here) < len(covered) else (covered,))
+            for one, outage in to_excuse(among, moment)
         }
         payments = [replace(p, excused=True) if p.purchase.seq in found else p for p in payments]
     return Outages(delivering, tuple(payments), (*state.owed, *found.values()))
@@ -95,5 +98,5 @@ def _still_needed(payments: tuple[Payment, ...], now: int) -> Iterator[Payment]:
 
 _STEPS = (PaymentAuthorized, PaymentAnswered, PaymentSettled, PaymentUsed, PaymentExpired)
 OUTAGES = Fold(
-    "outages", 2, Outages, (*_STEPS, OutageFound, EvidenceRetracted), lambda _: (KEY,), _apply
+    "outages", 3, Outages, (*_STEPS, OutageFound, EvidenceRetracted), lambda _: (KEY,), _apply
 )

@@ -31,7 +31,9 @@ def url_of(host):
 
 def at_each(hosts, one, at=NOW, payee=None):
     """The events of one purchase at each host, which has a payee of its own unless one is given."""
-    offers = {host: structs.replace(OFFER, pay_to=f"0x{payee or host + 1:040x}") for host in hosts}
+    offers = {
+        host: structs.replace(one.offer, pay_to=f"0x{payee or host + 1:040x}") for host in hosts
+    }
     return [e for h in hosts for e in replace(one, offer=offers[h]).events(url_of(h), at)]
 
 
@@ -72,6 +74,12 @@ def test_an_earlier_delivery_counts_however_late_the_chain_shows_it(learned_last
     signed = [e for e in (*first, *failing) if e not in settled + expired]
     fates = (expired, settled) if learned_last else (settled, expired)
     assert len(excused(signed, *fates, proven=())) == 5
+
+
+def test_one_networks_outage_is_found_while_another_settles():
+    there = replace(UNSETTLED, offer=structs.replace(OFFER, network="eip155:137"))
+    meanwhile = at_each(range(20, 40), GOOD), at_each([9], UNSETTLED)
+    assert excused(*meanwhile, at_each(FIVE, there)) == [url_of(host) for host in FIVE]
 
 
 def test_a_later_delivery_does_not():

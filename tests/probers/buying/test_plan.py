@@ -14,6 +14,7 @@ from probers.buying.forecast import forecast, simulate
 from probers.buying.plan import due_at, plan
 from probers.buying.seats import seats_for
 from probers.buying.shares import Draw, domains_by, share_of
+from projections.rules.networks import BASE, SOLANA
 from projections.rules.windows import in_window
 from tests.plans import MIDNIGHT, SETTINGS, candidate, domain_of
 
@@ -166,7 +167,18 @@ def test_a_purchase_out_of_its_lanes_window_is_told():
 @pytest.mark.parametrize("balance", [1_000_000, 9_000_000])
 def test_the_forecast_names_the_day_that_the_wallet_runs_empty(balance):
     seats = seats_for(MARKET, SMALL)
-    days = enumerate(simulate(seats, [], SMALL, BUDGET, MIDNIGHT, balance), 1)
+    days = enumerate(simulate(seats, [], SMALL, BUDGET, MIDNIGHT, {BASE: balance}), 1)
     empty = next(n for n, day in days if day.short_of_funds)
-    expected = forecast(seats, [], SMALL, BUDGET, MIDNIGHT, balance)
+    expected = forecast(seats, [], SMALL, BUDGET, MIDNIGHT, {BASE: balance})
     assert abs(expected.wallet_empty_day - empty) <= (empty > 30)
+
+
+def test_one_networks_wallet_does_not_pay_for_anothers_in_the_forecast():
+    seats = seats_for([MARKET[0], replace(MARKET[5], network=SOLANA)], SMALL)
+    real, test = (
+        forecast(seats, [], SMALL, BUDGET, MIDNIGHT, {BASE: 10**9, SOLANA: 1500}, test=test)
+        for test in (False, True)
+    )
+    assert [wallet.empty_day for wallet in real.wallets] == [None, 1]
+    assert (real.wallet_empty_day, real.hosts_rated, test.hosts_rated) == (1, 1, 0)
+    assert "0.0015 USDC on Solana runs out on day 1" in real.summary
