@@ -29,7 +29,7 @@ from ledger.events.catalog import EndpointListed, ExampleInput, Offer
 from ledger.events.evaluations import L2Verdict
 from ledger.events.payments import PaymentAnsweredV2
 from ledger.events.probes import L0Verdict
-from ledger.events.tokens import Address, Network, Token
+from ledger.events.tokens import USDC_DECIMALS, Address, Network, Token
 from ledger.text import clean
 from probelog.deployment import Deployment, create_deployment, open_deployment
 from probelog.jobs.chain import preconditions
@@ -83,18 +83,12 @@ CHAIN_POLL_S = 2
 CHAIN_PATIENCE_S = 60  # past the authorization's expiry
 MAX_EXCERPT_CHARS = 300
 TOKENS = {
-    token.network: token
-    for token in (
-        *(
-            Token(Network(n), Address(a), domain_name=name, domain_version=USDC_VERSION)
-            for (n, a), name in USDC_NAMES.items()
-        ),
-        *(
-            Token(n, Address(usdc))
-            for n in map(normalise_network, ("solana", "solana-devnet"))
-            if (usdc := usdc_on(n))
-        ),
-    )
+    Network(network): Token(Network(network), Address(usdc), USDC_DECIMALS, name, USDC_VERSION)
+    for (network, usdc), name in USDC_NAMES.items()
+} | {
+    network: Token(network, Address(usdc))
+    for network in map(normalise_network, ("solana", "solana-devnet"))
+    if (usdc := usdc_on(network))
 }
 """The USDC that a check knows without settings."""
 

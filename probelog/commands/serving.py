@@ -95,14 +95,14 @@ async def sandbox(
     from probelog.demo.stage import open_stage, until_stopped
 
     async with open_stage(catalog, provider, direct=True) as stage:
-        settings = stage.settings()
+        settings, more = stage.settings(), stage.chains_settings
+        exports = "".join(f"export {name}={key}\n" for name, key in stage.keys.items())
         report(
-            stage.addresses | {"settings": settings},
+            stage.addresses | {"settings": settings, "chains_settings": more},
             "The sandbox is running. Stop it with Ctrl-C.\n"
             f"Its facilitator is at {stage.economy.facilitator_url}.\n\n"
-            "To buy with its play money:\n"
-            f"export PROBELOG_WALLET_KEY={stage.economy.wallet_key}\n\n"
-            f"To point a data folder at it, make this its probelog.toml:\n{settings}",
+            f"To buy with its play money:\n{exports}\n"
+            f"To point a data folder at it, make this its probelog.toml:\n{settings}{more}",
             json=json,
         )
         await until_stopped(stage)

@@ -27,6 +27,8 @@ from probelog.service.scheduler import PROJECTING, run_jobs
 from probelog.service.supervisor import DEFAULT_HOST, accepts, free_address
 from probelog.terminal import report
 from projections.folds.endpoints import ENDPOINTS
+from projections.folds.purchases import PURCHASES
+from projections.rules.networks import network_name
 from sandbox.chain.blocks import FAST_BLOCK_MS
 from sandbox.market.economy import Economy
 
@@ -61,7 +63,10 @@ async def run_demo(
         witness_keys = [witness.vkey for witness in world.witnesses]
         witnesses = Witnesses(witness_keys, None, MAX_AGE_MINUTES)
         rpc_url, about_rpc = await _rpc_for_audit(economy, days)
-        options = Options(key=key, bitcoin=world.bitcoin_url, rpc=rpc_url, witnesses=witnesses)
+        nodes = (rpc_url, *(chain.rpc_url for chain in stage.chains.values()))
+        if not (catalog or stage.solana):
+            about_rpc += " Solana was left out: it needs pip install '.[solana]'."
+        options = Options(key=key, bitcoin=world.bitcoin_url, rpc=nodes, witnesses=witnesses)
         async with serving(deployment, free_address(DEFAULT_HOST, 0)[1]) as private_url:
             audit = await audit_log(private_url, options)
         figures, summary = await _summary(deployment)
@@ -70,7 +75,8 @@ async def run_demo(
         if not (serve and audit.ok):
             report(document, text, json=json)
             return audit.exit_code
-        checks = ["--key", key, "--bitcoin", world.bitcoin_url, "--rpc", rpc_url]
+        checks = ["--key", key, "--bitcoin", world.bitcoin_url]
+        checks += [word for node in nodes for word in ("--rpc", node)]
         checks += [word for vkey in witness_keys for word in ("--witness", vkey)]
         async with serving(deployment, port), asyncio.TaskGroup() as group:
             jobs = group.create_task(run_jobs(deployment, [PROJECTING, *JOBS]))
@@ -100,20 +106,27 @@ async def _summary(deployment: Deployment) -> tuple[dict[str, object], str]:
             "SELECT tier, composite_tenths, trend_tenths, verdict, decision, url"
             f" FROM {view.table(ENDPOINTS)} ORDER BY COALESCE(composite_tenths, -1) DESC, url"
         )
+        paid_on = await view.select(
+            f"SELECT network, COUNT(*) FROM {view.table(PURCHASES)} GROUP BY network ORDER BY 2 DESC"
+        )
+    networks = {network_name(network): count for network, count in paid_on}
     types = await deployment.ledger.count_types(0, view.size)
     tallies = {"endpoints": len(rows)} | {
         name: sum(types.get(shape, 0) for shape in with_later_shapes([kind]))
         for name, kind in _TALLIES.items()
     }
     tiers, verdicts = Counter(row[0] for row in rows), Counter(row[3] for row in rows)
-    lines = [_counted(tallies), f"L0: {_counted(verdicts)}", f"Tiers: {_counted(tiers)}"]
+    lines = [_counted(tallies), f"Purchases: {_counted(networks)}"]
+    lines += [f"L0: {_counted(verdicts)}", f"Tiers: {_counted(tiers)}"]
     if len(rows) <= SHOWN_ENDPOINTS:
         lines += ["", f"{'tier':<8}{'score':>6}{'trend':>7}  {'L0':<11}{'decision':<9}endpoint"]
         lines += [
             f"{tier:<8}{_tenths(score, ''):>6}{_tenths(trend, '+'):>7}  {verdict:<11}{said:<9}{url}"
             for tier, score, trend, verdict, said, url in rows
         ]
-    return {**tallies, "l0": dict(verdicts), "tiers": dict(tiers)}, "\n".join(lines)
+    return {**tallies, "l0": dict(verdicts), "tiers": dict(tiers), "networks": networks}, "\n".join(
+        lines
+    )
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -20,7 +20,6 @@ from probelog.jobs.probe import probe_due
 from probelog.jobs.reconcile import reconcile_payments
 from probelog.jobs.witness import witness_checkpoint
 from probelog.terminal import progress_bar
-from probers.buying.wallet import KEY_VARIABLE
 from projections.rules.windows import SHORT_WINDOW_MS
 
 ORIGIN = "demo.probelog.test/log"
@@ -42,11 +41,12 @@ async def simulated(
             time_machine.travel((first_day + HOUR_MS) / SECOND_MS) as clock,
         ):
             stage = await stack.enter_async_context(open_stage(catalog, provider))
-            created = await create_deployment(folder, ORIGIN, stage.settings(url), sandbox=True)
+            settings = stage.settings(url) + stage.chains_settings
+            created = await create_deployment(folder, ORIGIN, settings, sandbox=True)
             for witness in stage.world.witnesses:
                 witness.trust(created.log_key)
             # Also keeps a real key in the operator's environment out of the demo.
-            stack.enter_context(patch.dict(os.environ, {KEY_VARIABLE: stage.economy.wallet_key}))
+            stack.enter_context(patch.dict(os.environ, stage.keys))
             deployment = await stack.enter_async_context(
                 open_deployment(folder, transport=stage.world.transport)
             )

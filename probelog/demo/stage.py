@@ -7,19 +7,28 @@ import tomllib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ledger.errors import UsageError
 from probelog.settings import initial_settings
+from probers.buying.chains import kind_of
+from probers.buying.wallet import KEY_VARIABLE
+from projections.rules.networks import SOLANA
 from sandbox.bitcoin import WORK_BITS
 from sandbox.cast import dependable, not_selling
+from sandbox.chain.networks import POLYGON
 from sandbox.chain.providers import PROVIDERS
-from sandbox.market.cast import paid_cast
-from sandbox.market.economy import Economy, open_economy
+from sandbox.market.cast import cast_on_polygon, cast_on_solana, paid_cast
+from sandbox.market.economy import Economy, OtherChain, open_economy
 from sandbox.market.prices import REFERENCE_URL
 from sandbox.market.shop import Shop
 from sandbox.replay import CatalogFileError
 from sandbox.world import World, open_world
+
+if TYPE_CHECKING:
+    from sandbox.solana.market import Solana
 
 BLOCK_INTERVAL_S = 5
 
@@ -29,10 +38,32 @@ class Stage:
     world: World
     economy: Economy
     shops: dict[str, Shop]  # the made-up cast by name; none where a catalog file is played
+    polygon: OtherChain | None = None  # likewise
+    solana: "Solana | None" = None  # likewise, and without the `solana` extra
+
+    @property
+    def chains(self) -> "dict[str, OtherChain | Solana]":
+        """Those beside Base."""
+        named = ("polygon", self.polygon), ("solana", self.solana)
+        return {name: chain for name, chain in named if chain}
+
+    @property
+    def chains_settings(self) -> str:
+        """What to add to `settings`, to buy on those too."""
+        return "".join(f"\n{chain.settings()}" for chain in self.chains.values())
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The wallets' private keys, by environment variable."""
+        on_solana = {kind_of(SOLANA).key_variable: self.solana.wallet_key} if self.solana else {}
+        return {KEY_VARIABLE: self.economy.wallet_key} | on_solana
 
     @property
     def addresses(self) -> dict[str, str]:
         world, economy = self.world, self.economy
+        others = {f"{name}_rpc_url": chain.rpc_url for name, chain in self.chains.items()}
+        if solana := self.solana:
+            others |= {"solana_key": solana.wallet_key, "solana_address": solana.wallet_address}
         return {
             "rpc_url": economy.rpc_url,
             "facilitator_url": economy.facilitator_url,
@@ -43,6 +74,7 @@ class Stage:
             "control_url": world.control_url,
             "wallet_key": economy.wallet_key,
             "wallet_address": economy.wallet_address,
+            **others,
         }
 
     def settings(self, public_url: str | None = None) -> str:
@@ -98,13 +130,19 @@ async def open_stage(
             open_economy(pasts=not catalog, provider=provider) as economy,
         ):
             economy.take_payments(world)
-            shops = {} if catalog else paid_cast()
-            economy.mount(world, shops.values())
-            for seller in () if catalog else not_selling():
-                world.add(seller)
-            yield Stage(world, economy, shops)
+            yield Stage(world, economy, {}) if catalog else await _with_cast(world, economy)
     except CatalogFileError as error:
         raise UsageError(str(error)) from None
+
+
+async def _with_cast(world: World, economy: Economy) -> Stage:
+    polygon = await economy.add_chain(POLYGON)
+    solana = await economy.add_solana() if find_spec("solders") else None
+    shops = paid_cast() | cast_on_polygon() | (cast_on_solana(solana.terms) if solana else {})
+    economy.mount(world, shops.values())
+    for seller in not_selling():
+        world.add(seller)
+    return Stage(world, economy, shops, polygon, solana)
 
 
 async def until_stopped(stage: Stage) -> None:

@@ -1,6 +1,9 @@
 """Paid sellers that, bought daily for 30 days, earn every tier and trends in both directions."""
 
+from collections.abc import Callable
+
 from sandbox import behaviours
+from sandbox.chain.networks import POLYGON
 from sandbox.chain.wallet import Wallet
 from sandbox.market import conduct as act
 from sandbox.market.prices import price_feed
@@ -18,6 +21,21 @@ TRUETICK = Wallet("truetick")
 
 def paid_cast(seed: int = 0) -> dict[str, Shop]:
     return _honest() | _unreliable(seed) | _easily_misjudged()
+
+
+def cast_on_polygon() -> dict[str, Shop]:
+    routes = Terms("https://api.heather.test/route", "Walking route data", **POLYGON.terms())
+    return {"on_polygon": shop(routes, {"km": 4.2, "minutes": 55})}
+
+
+def cast_on_solana(moved: Callable[[Terms], Terms]) -> dict[str, Shop]:
+    """`moved` gives the same terms on Solana."""
+    sunrise = Terms("https://api.daybreak.test/sunrise", "Sunrise time data", amount="2000")
+    tips = Terms("https://api.magpie.test/tips", "Token tip data", example={"top": "3"})
+    return {
+        "on_solana": shop(moved(sunrise), {"rises": "07:54"}),
+        "cheating_on_solana": shop(moved(tips), {"tips": []}, conduct=act.keeps_the_money()),
+    }
 
 
 def _honest() -> dict[str, Shop]:

@@ -12,15 +12,18 @@ import pytest
 import time_machine
 from aiohttp import web
 
+from ledger.errors import UsageError
 from ledger.events.payments import WalletEnrolled
 from probelog import self_check
 from probelog.self_check import Asked, check_seller
+from probers.buying.chains import kind_of
 from probers.buying.evm import EvmChain
 from probers.buying.wallet import KEY_VARIABLE
-from projections.rules.networks import BASE
+from projections.rules.networks import BASE, SOLANA
 from sandbox import behaviours, cast
 from sandbox.cases import field_cases
 from sandbox.chain import usdc
+from sandbox.chain.networks import BASE_SEPOLIA
 from sandbox.market.cases import GOODS, case_url, purchase_cases, receipt_cases
 from sandbox.market.cast import paid_cast
 from sandbox.market.economy import open_economy
@@ -106,7 +109,7 @@ PAID = {
     "acts": 'side_effects path or description its path says "mint"',
     "permit2_only": 'unsupported_scheme accepts[0].extra.assetTransferMethod "permit2"',
     "gateway_only": 'domain_mismatch accepts[0].extra.verifyingContract "0x',
-    "other_chain_only": 'unsupported_network accepts[0].network "eip155:137"',
+    "other_chain_only": "domain_mismatch accepts[0].asset",  # it names the USDC of Base
     "unknown_flow_only": 'unsupported_scheme accepts[0].extra.paymentFlow "layaway"',
 }
 CAST = {  # on their first day, and with no template that names a reference
@@ -286,6 +289,22 @@ async def test_terms_that_are_misplaced_or_misspelt_are_named_where_they_are(sta
     }
     mounted = {n: Seller(f"https://odd.test/{n}", handler) for n, handler in sellers.items()}
     assert await stage.unpaid(mounted, MISPLACED) == {}
+
+
+async def test_a_seller_is_checked_and_paid_on_the_network_that_it_offers(stage):
+    sepolia, solana = await stage.economy.add_chain(BASE_SEPOLIA), await stage.economy.add_solana()
+    rehearsing = stage.sell(shop(Terms(case_url("rehearsing"), **BASE_SEPOLIA.terms()), GOODS))
+    on_solana = stage.sell(shop(solana.terms(Terms(case_url("solana"))), GOODS))
+    evm, svm = EvmChain.wallet(stage.economy.wallet_key), kind_of(SOLANA).wallet(solana.wallet_key)
+    for url, wallet, node in ((rehearsing, evm, sepolia), (on_solana, svm, solana)):
+        assert (await stage.check(url, pay=False)).ok
+        asked = Asked(url, CAP, wallet=wallet, rpc_url=node.rpc_url)
+        checked = await check_seller(asked, stage.web.transport)
+        assert (checked.ok, checked.paid.outcome) == (True, "delivered")
+    refused = await stage.check(rehearsing, pay=False, network=BASE)
+    assert [finding.code for finding in refused.findings] == ["unsupported_network"]
+    with pytest.raises(UsageError, match="--network solana"):
+        await stage.check(on_solana)
 
 
 async def test_the_observatorys_own_wallet_is_not_spent_outside_its_ledger(

@@ -37,6 +37,9 @@ TRUTHS = {  # the decision, and words that the endpoint's page must hold
     "api.moonsignal.test/signals": ("BLOCK", "It kept our money"),
     "api.misprint.test/rates": ("WARN", "signing domain"),
     "api.clubroom.test/reports": ("WARN", "sign in"),
+    "api.heather.test/route": ("ALLOW", "on Polygon"),
+    "api.daybreak.test/sunrise": ("ALLOW", "nothing for you to fix"),
+    "api.magpie.test/tips": ("BLOCK", "on Solana"),
 }
 
 
@@ -72,6 +75,13 @@ async def test_thirty_days_earn_every_tier_and_a_stranger_reproduces_them(tmp_pa
         wide = {"method": "eth_getLogs", "params": [{"fromBlock": "0x1", "toBlock": "0xb"}]}
         assert "10 block range" in (await client.post(sandbox["rpc_url"], json=wide)).text
         outside = ("--bitcoin", sandbox["bitcoin_url"], "--rpc", sandbox["audit_rpc_url"])
+        outside += ("--rpc", sandbox["polygon_rpc_url"], "--rpc", sandbox["solana_rpc_url"])
+        assert demo["networks"].keys() == {"base", "polygon", "solana"}
+        [payments] = [check for check in demo["audit"]["checks"] if check["name"] == "payments"]
+        assert (payments["status"], payments["counts"]["used_on_chain"]) == (
+            "passed",
+            demo["settled"],
+        )
         audit = await probelog("audit", demo["url"], "--key", demo["vkey"], *outside, cwd=tmp_path)
         assert audit.returncode == 0, audit.stdout
         assert "6 passed" in audit.stdout
@@ -96,10 +106,13 @@ async def test_separate_commands_buy_from_the_sandbox(tmp_path):
         env = os.environ | {
             "PROBELOG_DATA": str(tmp_path),
             "PROBELOG_WALLET_KEY": sandbox["wallet_key"],
+            "PROBELOG_SOLANA_KEY": sandbox["solana_key"],
         }
-        (tmp_path / "probelog.toml").write_text(sandbox["settings"])
+        (tmp_path / "probelog.toml").write_text(sandbox["settings"] + sandbox["chains_settings"])
         for step in ("init --origin a.test", "catalog sync", "probe", "buy"):
             done = await probelog(*step.split(), "--json", env=env)
             assert done.returncode == 0, done.stderr
         assert done.json["authorized"] >= 10
+        bought = {r["url"] for r in done.json["results"] if r["action"] == "authorized"}
+        assert {url.rpartition("/")[2] for url in bought} >= {"route", "sunrise"}
         assert (await probelog("reconcile", "--json", env=env)).json["settled"] >= 1
