@@ -107,7 +107,7 @@ async def _summary(deployment: Deployment) -> tuple[dict[str, object], str]:
             f" FROM {view.table(ENDPOINTS)} ORDER BY COALESCE(composite_tenths, -1) DESC, url"
         )
         paid_on = await view.select(
-            f"SELECT network, COUNT(*) FROM {view.table(PURCHASES)} GROUP BY network ORDER BY 2 DESC"
+            f"SELECT network, COUNT(*) FROM {view.table(PURCHASES)} GROUP BY 1 ORDER BY 2 DESC"
         )
     networks = {network_name(network): count for network, count in paid_on}
     types = await deployment.ledger.count_types(0, view.size)
