@@ -244,7 +244,7 @@ REFUSALS = {
     ),
     "wallet_unfunded": _blameless("Our wallet was short of funds."),
     "unsupported_network": Said(
-        "We do not buy on its network.", "Add an offer on one that we buy on, such as Base."
+        "We do not buy on its network.", "Add an offer on a network that we buy on."
     ),
     "no_fee_payer": L0_NOTES["no_fee_payer"],
     "own_fee_payer": Said(
@@ -326,7 +326,7 @@ WARNS = {
     "unpayable": L0_NOTES["unpayable"],
     "no_recent_delivery": Said(
         f"No purchase of ours has settled within {WINDOW}.",
-        "List a cheap sample request in USDC on Base, so that we can buy it.",
+        "List a cheap sample request in USDC, on a network that we buy on.",
     ),
     "seller_delivers": Said(
         "We have not bought it, but this host's other endpoints deliver for the same payee.",
@@ -363,7 +363,7 @@ WARNS = {
 QUOTE_WARNS = {
     "payto_unseen": Said("No recent delivery was paid to the quote's payTo.", _KEEP_TERMS),
     "network_unseen": Said(
-        "No recent delivery was paid on the quote's network.", "Offer Base too, where we buy."
+        "No recent delivery was paid on the quote's network.", "Offer it in your listing, so that we may buy there."
     ),
     "asset_unseen": Said(
         "No recent delivery was paid in the quote's asset.", "Offer USDC too, in which we pay."
