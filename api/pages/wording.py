@@ -363,7 +363,8 @@ WARNS = {
 QUOTE_WARNS = {
     "payto_unseen": Said("No recent delivery was paid to the quote's payTo.", _KEEP_TERMS),
     "network_unseen": Said(
-        "No recent delivery was paid on the quote's network.", "Offer it in your listing, so that we may buy there."
+        "No recent delivery was paid on the quote's network.",
+        "Offer it in your listing, so that we may buy there.",
     ),
     "asset_unseen": Said(
         "No recent delivery was paid in the quote's asset.", "Offer USDC too, in which we pay."

@@ -32,7 +32,7 @@ from projections.rules.networks import network_name
 from sandbox.chain.blocks import FAST_BLOCK_MS
 from sandbox.market.economy import Economy
 
-SHOWN_ENDPOINTS = 30
+SHOWN_ENDPOINTS = 40
 BLOCKS_A_DAY = DAY_MS // FAST_BLOCK_MS
 MAX_AUDIT_QUERIES = 400_000  # for logs: about 20 seconds' work
 _TALLIES = {
