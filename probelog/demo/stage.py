@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from sandbox.solana.market import Solana
 
 BLOCK_INTERVAL_S = 5
+DEPENDABLE_IN_DEMO = 3  # each costs about 40 purchases, and adds nothing to the story
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ async def open_stage(
     if provider not in PROVIDERS:
         known = "".join(f"\n  {name}: {known.about}" for name, known in PROVIDERS.items())
         raise UsageError(f"The sandbox has no provider {provider!r}. Choose one of:{known}")
-    sellers = () if catalog else dependable()
+    sellers = () if catalog else dependable()[: None if direct else DEPENDABLE_IN_DEMO]
     try:
         async with (
             open_world(catalog, sellers=sellers, direct=direct) as world,
