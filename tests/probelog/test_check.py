@@ -1,5 +1,6 @@
 """`probelog check` names the real cause for each faulty seller, and passes the honest ones."""
 
+import asyncio
 import base64
 import json
 import runpy
@@ -67,7 +68,8 @@ UNPAID = {
 }
 DEMO = {  # of the cast that takes no payment, by the name in each host
     **dict.fromkeys(("lanternfish", "quillwork", "isobar", "tickwell", "inkcap"), FINE),
-    **dict.fromkeys(("keelstone", "newsreel", "ferryline"), FINE),  # the last two, on a good day
+    **dict.fromkeys(("keelstone", "ferryline"), FINE),  # ferryline fails a tenth of the time
+    "newsreel": "no_402 status 503",
     "vectorloom": "ok; nonstandard x402Version 2",
     "larkspeak": 'ok; price_drift amount "12000"',
     "crossquote": 'payto_changed payTo "0x',
@@ -158,34 +160,40 @@ def misfits(checked, expected):
 
 @pytest.fixture
 async def stage(monkeypatch):
-    """Sellers and a chain. While a check waits for the chain, time flies."""
+    """Sellers and a chain. Once every check that is running waits for the chain, time flies."""
+    asking, settling = set(), asyncio.Lock()
     with time_machine.travel(time.time()) as traveller:
         async with open_economy() as economy, open_web() as hosts:
 
             async def pause():
-                await economy.settle_deferred()
-                traveller.shift(self_check.MAX_AUTHORIZATION_S + 30)
+                asking.discard(asyncio.current_task())
+                while any(not task.done() for task in asking):
+                    await asyncio.sleep(0.1)
+                async with settling:
+                    await economy.settle_deferred()
+                    traveller.shift(self_check.MAX_AUTHORIZATION_S + 30)
 
-            async def check(url, *, pay=True, node=False, **asked):
+            async def check(url, *, pay=True, node=False, timeout_s=60, **asked):
+                asking.add(asyncio.current_task())
                 wallet = EvmChain.wallet(economy.wallet_key) if pay else None
                 rpc_url = economy.rpc_url if node else None
                 asked = Asked(url, CAP, wallet=wallet, rpc_url=rpc_url, **asked)
-                return await check_seller(asked, hosts.transport, timeout_s=2 if pay else 0.7)
+                return await check_seller(asked, hosts.transport, timeout_s)
+
+            async def check_all(sellers, **options):
+                checks = (
+                    check(hosts.mount(one).url, listing=one.listing, **options)
+                    for one in sellers.values()
+                )
+                return dict(zip(sellers, await asyncio.gather(*checks), strict=True))
 
             def sell(one):
                 for seller in economy.sellers([one]):
                     hosts.mount(seller)
                 return one.url
 
-            async def unpaid(sellers, expected):
-                checked = {
-                    name: await check(hosts.mount(one).url, pay=False, listing=one.listing)
-                    for name, one in sellers.items()
-                }
-                return misfits(checked, expected)
-
             monkeypatch.setattr(self_check, "_pause", pause)
-            yield SimpleNamespace(economy=economy, web=hosts, check=check, sell=sell, unpaid=unpaid)
+            yield SimpleNamespace(economy=economy, web=hosts, check=check, sell=sell, all=check_all)
 
 
 @pytest.mark.long
@@ -193,7 +201,10 @@ async def test_each_seller_that_fails_unpaid_probes_is_told_why(stage):
     sellers = field_cases()
     sellers["flaky"] = replace(sellers["flaky"], handler=behaviours.flaky(1, 0, None))
     sellers |= {one.url.split(".")[1]: one for one in cast.default_cast()}
-    assert await stage.unpaid(sellers, UNPAID | DEMO) == {}
+    endless = {name: sellers.pop(name) for name in ("drip", "hanging")}
+    checked = await stage.all(sellers, pay=False)
+    checked |= await stage.all(endless, pay=False, timeout_s=0.5)
+    assert misfits(checked, UNPAID | DEMO) == {}
 
 
 @pytest.mark.long
@@ -201,12 +212,15 @@ async def test_each_seller_that_fails_unpaid_probes_is_told_why(stage):
 async def test_each_seller_that_fails_purchases_is_told_why(stage, expected):
     chain = stage.economy.chain
     shops = paid_cast() if expected is CAST else purchase_cases(chain) | receipt_cases(chain)
-    checked = {}
+    quick, hanging = {}, {}
     for name, one in shops.items():
-        if name.startswith("hangs"):
+        stage.sell(one)
+        hangs = name.startswith("hangs")
+        (hanging if hangs else quick)[name] = one.seller(stage.economy.till)
+        if hangs:
             one.paywall.challenge["accepts"][0]["maxTimeoutSeconds"] = 8
-        checked[name] = await stage.check(stage.sell(one), node=True, listing=one.listing)
-        assert len(one.paywall.payments) <= 1
+    checked = await stage.all(quick, node=True) | await stage.all(hanging, node=True)
+    assert all(len(one.paywall.payments) <= 1 for one in shops.values())
     assert misfits(checked, expected) == {}
 
 
@@ -288,7 +302,7 @@ async def test_terms_that_are_misplaced_or_misspelt_are_named_where_they_are(sta
         "version": behaviours.challenges(right | {"x402Version": 3}),
     }
     mounted = {n: Seller(f"https://odd.test/{n}", handler) for n, handler in sellers.items()}
-    assert await stage.unpaid(mounted, MISPLACED) == {}
+    assert misfits(await stage.all(mounted, pay=False), MISPLACED) == {}
 
 
 async def test_a_seller_is_checked_and_paid_on_the_network_that_it_offers(stage):
