@@ -172,9 +172,9 @@ async def test_lists_put_paid_evidence_first_and_show_decision_and_price(client)
     for path in ("/observatory", "/leaderboard"):
         page = await visit(client, path)
         assert shown(page)[-2:] == [KEEPS, TESTNET]
-        assert "BLOCK 0.0025 USDC 0 of 3" in page.text
+        assert "BLOCK 0.0025 USDC on Base 0 of 3" in page.text
         assert "WARN 0.02 USDC" in page.text
-        assert "WARN 0.0005 USDC" in page.text.partition("On test networks")[2]
+        assert "WARN 0.0005 test USDC" in page.text.partition("On test networks")[2]
 
 
 async def test_a_page_shows_what_its_filters_hide_and_keeps_them(client):
