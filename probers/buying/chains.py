@@ -13,6 +13,7 @@ from typing import ClassVar, Self
 
 import httpx
 
+from ledger.errors import UsageError
 from ledger.events.catalog import Offer
 from ledger.events.payments import PaymentAuthorized
 from ledger.events.tokens import Address, Network, PaymentId, Token
@@ -20,7 +21,7 @@ from probers.buying.refusals import Refused
 from probers.buying.wallet import Signed, Wallet, Written
 from probers.chain.memory import Memory
 from probers.chain.nonces import Payment
-from probers.chain.settings import PayingChain
+from probers.chain.settings import NO_SOLANA, PayingChain
 from probers.chain.shapes import Block
 from projections.folds.spending import Fate, Open
 
@@ -109,7 +110,11 @@ class Chain(ABC):
 
 @cache
 def kind_of(network: Network) -> type[Chain]:
-    kind: type[Chain] = resolve_name(KINDS[network.partition(":")[0]])
+    """Raises UsageError for Solana without its extra, which `check` can meet with no settings."""
+    try:
+        kind: type[Chain] = resolve_name(KINDS[network.partition(":")[0]])
+    except ModuleNotFoundError as error:
+        raise UsageError(NO_SOLANA) from error
     return kind
 
 

@@ -8,11 +8,13 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from ledger.events.tokens import BASE_TOKEN, Token
 from probelog.cli import run
 from projections.rules.networks import NETWORK_IDS, SOLANA, usdc_on
 from projections.rules.urls import endpoint_id
 from tests.api.clients import api_client
 from tests.deployments import OFFER, listed, probed
+from tests.plans import SETTINGS
 from tests.purchases import bought
 
 PAYEE, TRANSACTION = "2wKupLR9q6wXYppw8Gr2NvWxKBUqm4PPJKkQfoxHDBg4", "5VeRy" * 17 + "Zz"
@@ -95,3 +97,14 @@ async def test_solanas_names_keep_their_case(client, deployment):
     )
     assert await reasons(PAYEE) == ["payto_blocked"]
     assert "payto_blocked" not in await reasons(other)
+
+
+async def test_a_seller_is_not_told_to_leave_a_network_that_we_buy_on(client, deployment):
+    async def codes(*tokens):
+        await deployment.ledger.append(replace(SETTINGS, tokens=tokens))
+        await deployment.projections.catch_up()
+        found = await client.get(f"/api/v1/endpoints/{endpoint_id(url('play'))}/diagnosis")
+        return [finding["code"] for finding in found.json()["findings"]]
+
+    assert "unsupported_network" in await codes(BASE_TOKEN)
+    assert "unsupported_network" not in await codes(BASE_TOKEN, Token(SEPOLIA, usdc_on(SEPOLIA)))

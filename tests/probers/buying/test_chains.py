@@ -11,7 +11,7 @@ from ledger.events.admissions import PaymentAdmitted
 from ledger.events.payments import PaymentAuthorized, PaymentSettled, WalletEnrolled
 from ledger.events.tokens import worth
 from probelog.jobs.admission import admit_lost_payments, open_admission
-from probelog.jobs.buy import buy_due
+from probelog.jobs.buy import buy_due, forecast_buying
 from probelog.operator.doctor import examine
 from probelog.service.health import health_of
 from probelog.settings import initial_settings, load_settings
@@ -226,3 +226,13 @@ def test_a_bad_table_is_refused_by_name(tmp_path, right, wrong, said):
     assert loaded(tmp_path, table).paying[0].network == POLYGON.id
     with pytest.raises(UsageError, match=said):
         loaded(tmp_path, table.replace(right, wrong))
+
+
+async def test_the_forecast_has_each_wallet_and_the_test_budget_apart(tmp_path):
+    async with open_market(tmp_path / "data", networks=[LONG_DOLLAR, BASE_SEPOLIA]) as market:
+        await market.stock([honest_shop(on.name, on=on) for on in (LONG_DOLLAR, BASE_SEPOLIA)])
+        real = await forecast_buying(market.deployment)
+    test = real.on_test_networks
+    assert [wallet.balance_usdc for wallet in real.wallets] == ["1000", "1000"]
+    assert [wallet.network for wallet in test.wallets] == [BASE_SEPOLIA.id]
+    assert (real.hosts, real.hosts_rated, test.hosts_covered, test.hosts_rated) == (1, 1, 1, 0)
