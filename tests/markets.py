@@ -152,12 +152,17 @@ async def open_market(
                     )
 
 
-async def audit_payments(deployment, **options):
-    """Check 7 of `audit --rpc`, on an export. By default it has the RPC of every chain."""
+async def audit_export(deployment, **options):
+    """`audit --rpc`, on an export. By default it has the RPC of every chain."""
     copy = deployment.folder.with_suffix(".export")
     await export_log(copy, deployment.ledger, deployment.notary, deployment.projections)
     urls = tuple(url for chain in deployment.settings.networks.values() for url in chain.urls)
-    found = await audit_log(str(copy), Options(**{"rpc": urls} | options))
+    return await audit_log(str(copy), Options(**{"rpc": urls} | options))
+
+
+async def audit_payments(deployment, **options):
+    """Its check 7, and its exit code."""
+    found = await audit_export(deployment, **options)
     return found["payments"], found.exit_code
 
 

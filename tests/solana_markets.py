@@ -32,9 +32,7 @@ class SolanaMarket(Market):
 
     def shop(self, name, conduct=None, **terms):
         """It sells for 0.001 USDC on Solana, and delivers unless given other conduct."""
-        # With an example, a payment that is declined counts against the seller.
-        example = None if name == "rotating_payto" else {"q": "tides"}
-        terms = Terms(case_url(name), example=example, **terms)
+        terms = Terms(case_url(name), example={"q": "tides"}, **terms)
         return shop(self.solana.terms(terms), GOODS, conduct=conduct)
 
     async def stock_cases(self, *names, version=2, on=None):
@@ -45,7 +43,7 @@ class SolanaMarket(Market):
         async def rotates(sale):
             payee = usdc.keypair(sale.offer["payTo"]).pubkey()
             usdc.mint(self.solana.cluster, payee, 0)
-            sale.paywall.pay_to(str(payee))
+            sale.paywall.rotate_to(str(payee))
             return await act.delivers(GOODS)(sale)
 
         conducts = {

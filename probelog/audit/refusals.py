@@ -21,7 +21,7 @@ from probers.offers import is_refused_payee
 from projections.answers.blocklist import is_blocked
 from projections.folds.attempts import ATTEMPTS
 from projections.folds.endpoints import ENDPOINTS
-from projections.rules.networks import BASE, is_evm_address, is_evm_network, is_test_network
+from projections.rules.networks import BASE, is_address, is_evm_network, is_test_network
 from projections.rules.urls import endpoint_id
 from projections.store.view import View
 
@@ -143,14 +143,15 @@ class Refusals(Watch):
             case "unsupported_network":
                 # A purchase that was planned on one budget is not paid from the other.
                 budgets = {is_test_network(t.network) for plan in plans for t in plan.tokens}
-                no_payee = offer.network == BASE and not is_evm_address(offer.pay_to)
+                no_payee = offer.network == BASE and not is_address(offer.pay_to, BASE)
                 return None in tokens or no_payee or (refusal.live and len(budgets) > 1)
             case "unsupported_scheme":
                 return refusal.live or offer.scheme != "exact"
             case "domain_mismatch":
                 return refusal.live or any(token and token.asset != offer.asset for token in tokens)
             case "unpayable":
-                return refusal.live or is_refused_payee(offer)
+                no_address = not is_address(offer.pay_to, offer.network)
+                return refusal.live or no_address or is_refused_payee(offer)
             case "no_fee_payer" | "own_fee_payer" | "no_token_account":
                 return refusal.live and not is_evm_network(offer.network)
             case "free":

@@ -6,7 +6,7 @@ digest of our own signature, and found again in the wallet's history.
 
 import base64
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Self, TypeVar, cast
 
 import httpx
@@ -22,7 +22,7 @@ from probers.buying.chains import Chain
 from probers.buying.reconciling import ANSWER_GRACE_S, expired
 from probers.buying.refusals import Refused
 from probers.buying.wallet import Signed, Wallet, Written
-from probers.chain.errors import CallRefused, NotReached, WrongToken
+from probers.chain.errors import CallRefused, ChainUnreadable, NotReached, WrongToken
 from probers.chain.memory import Memory
 from probers.chain.nonces import Payment
 from probers.chain.reader import ChainReader, open_chain
@@ -31,7 +31,7 @@ from probers.chain.shapes import Block
 from probers.checking.documents import dig
 from probers.solana.node import Blockhash, Node, Outflow, payment_id, token_account
 from projections.folds.spending import Fate, Open
-from projections.rules.networks import network_title
+from projections.rules.networks import is_solana_address, network_title
 
 KEY_VARIABLE = "PROBELOG_SOLANA_KEY"
 MAX_MEMO_BYTES = 256
@@ -67,11 +67,11 @@ class SolanaChain(Chain):
 
     @staticmethod
     def objection(token: Token, offer: Offer, written: Written | None) -> Refused | None:
-        if written is not None and not _address(dig(written, "extra", "feePayer")):
+        if written is not None and not is_solana_address(_extra(written, "feePayer")):
             return Refused("no_fee_payer", "It names nobody to pay the transaction's fee.", offer)
-        if not _address(offer.pay_to):
+        if not is_solana_address(offer.pay_to):
             return Refused("unpayable", "Its payTo is not a Solana address.", offer)
-        memo = _memo(written) or ""
+        memo = _extra(written, "memo")
         if (
             len(encoded := memo.encode(errors="ignore")) > MAX_MEMO_BYTES
             or encoded.decode() != memo
@@ -98,7 +98,7 @@ class SolanaChain(Chain):
         """With a blockhash of our own provider's, since the seller's could be nearly dead."""
         from probers.solana.transfers import Transfer  # the SDK is slow to import
 
-        mint, fee_payer = self.token.asset, str(dig(written, "extra", "feePayer"))
+        mint, fee_payer = self.token.asset, _extra(written, "feePayer")
         if fee_payer in (wallet.address, token_account(wallet.address, mint)):
             raise Refused("own_fee_payer", "It names our wallet to pay the fee.", offer)
 
@@ -113,9 +113,9 @@ class SolanaChain(Chain):
         payer, payee, sponsor, token = map(
             Pubkey.from_string, (wallet.address, offer.pay_to, fee_payer, mint)
         )
-        amount = (self.token.decimals, int(offer.amount))
+        amount, memo = (self.token.decimals, int(offer.amount)), _extra(written, "memo") or None
         transfer = Transfer(
-            self.network, payer, payee, sponsor, token, *amount, _memo(written), recent.blockhash
+            self.network, payer, payee, sponsor, token, *amount, memo, recent.blockhash
         )
         transaction = transfer.sign(Keypair.from_seed(wallet.secret), self.reader.settings.urls[0])
         encoded, ours = (
@@ -153,7 +153,7 @@ class SolanaChain(Chain):
 
     async def check(self, overdue: PaymentAuthorized | None = None) -> None:
         mint, title = self.token.asset, network_title(self.network)
-        decimals = await self.ask(lambda node: node.decimals(mint)) if _address(mint) else None
+        decimals = await self.ask(lambda node: node.decimals(mint))
         if decimals is None:
             raise WrongToken(f"{mint} is not a mint of the plain token program on {title}.")
         if decimals != self.token.decimals:
@@ -187,9 +187,10 @@ class SolanaChain(Chain):
     async def _fate(self, node: Node, purchase: Open, confirmed: Block, now: int) -> Fate | None:
         signed, answer, mint = purchase.authorized, purchase.answered, self.token.asset
         if answer and answer.claimed_tx:
-            named = await node.outflow(answer.claimed_tx, signed.payer, mint, "finalized")
-            if named and named.paid.nonce == signed.nonce:
-                return _settled(signed, named.paid, now)
+            with suppress(ChainUnreadable):  # a seller can name one that no node serves whole
+                named = await node.outflow(answer.claimed_tx, signed.payer, mint, "finalized")
+                if named and named.paid.nonce == signed.nonce:
+                    return _settled(signed, named.paid, now)
         outflows, end = await while_valid(node, signed, confirmed.number)
         for outflow in outflows:
             if outflow.paid.nonce == signed.nonce:
@@ -227,13 +228,6 @@ def _settled(signed: PaymentAuthorized, paid: Payment, now: int) -> PaymentSettl
     return PaymentSettled(signed.url, signed.nonce, now, *where, str(paid.amount))
 
 
-def _memo(written: Written | None) -> str | None:
-    memo = dig(written, "extra", "memo")
-    return memo if memo and isinstance(memo, str) else None
-
-
-def _address(text: object) -> Pubkey | None:
-    try:
-        return Pubkey.from_string(text) if isinstance(text, str) else None
-    except ValueError:
-        return None
+def _extra(written: Written | None, name: str) -> str:
+    """Empty unless the seller gave text."""
+    return text if isinstance(text := dig(written, "extra", name), str) else ""

@@ -42,9 +42,12 @@ TEST_NETWORKS = frozenset(
     for name, caip2 in NETWORK_IDS.items()
     if name.endswith(("sepolia", "testnet", "devnet", "fuji", "amoy"))
 ) | {
-    # Those of XDC, Stable, Monad, Mezo, Arc and Celo, which the x402 SDK also pays on.
     f"eip155:{chain_id}"
-    for chain_id in (51, 2201, 10143, 31611, 5042002, 11142220)
+    for chain_id in (
+        *(51, 2201, 10143, 31611, 5042002, 11142220),  # XDC, Stable, Monad, Mezo, Arc and Celo
+        *(300, 998, 1301, 4801, 14601),  # ZKsync, HyperEVM, Unichain, World Chain and Sonic
+        *(59141, 98867, 763373),  # Linea, Plume and Ink
+    )
 }
 _USDC = {
     NETWORK_IDS[name]: address
@@ -74,6 +77,7 @@ _ALIASES = {
 _NAMES = {caip2: name for name, caip2 in NETWORK_IDS.items()}
 _BY_LOWER_ID = {caip2.lower(): caip2 for caip2 in _NAMES}
 BASE58 = "[1-9A-HJ-NP-Za-km-z]"
+_BASE58_DIGITS = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _EVM_ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{40}")
 
 
@@ -125,16 +129,23 @@ def is_evm_address(text: str) -> bool:
     return _EVM_ADDRESS.fullmatch(text) is not None
 
 
+def is_solana_address(text: str) -> bool:
+    """32 bytes in base58, which writes each leading zero byte as a 1."""
+    if not re.fullmatch(f"{BASE58}{{32,44}}", text):
+        return False
+    digits = text.lstrip("1")
+    number = sum(_BASE58_DIGITS.index(one) * 58**place for place, one in enumerate(digits[::-1]))
+    return len(text) - len(digits) + (int(number).bit_length() + 7) // 8 == 32
+
+
 def is_address(text: str, network: str) -> bool:
     """Whether it has the form of one on this network."""
-    if network.startswith("solana:"):
-        return re.fullmatch(f"{BASE58}{{32,44}}", text) is not None
-    return is_evm_address(text)
+    return is_solana_address(text) if network.startswith("solana:") else is_evm_address(text)
 
 
 def wallet_spelled(typed: str) -> Address | None:
     """An address on an EVM chain or on Solana, as its chain compares it. None for other text."""
-    known = is_evm_address(typed := typed.strip()) or is_address(typed, SOLANA)
+    known = is_evm_address(typed := typed.strip()) or is_solana_address(typed)
     return normalise_address(typed, BASE) if known else None
 
 

@@ -120,7 +120,7 @@ def rotates_payee(then: Conduct) -> Conduct:
 
     async def conduct(sale: Sale) -> web.StreamResponse:
         response = await then(sale)
-        sale.paywall.pay_to(address_of(f"after {sale.offer['payTo']}"))
+        sale.paywall.rotate_to(address_of(f"after {sale.offer['payTo']}"))
         return response
 
     return conduct

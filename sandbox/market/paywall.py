@@ -58,6 +58,8 @@ class Paywall:
     """Every payment header that arrived, good or bad."""
     receipts: list[Json] = field(default_factory=list)
     """Of the payments that were settled before the answer."""
+    honoured: list[Json] = field(default_factory=list)
+    """Earlier offers, which it no longer makes and still takes."""
 
     @property
     def version(self) -> int:
@@ -67,6 +69,11 @@ class Paywall:
         """Change the live payee. The listing keeps the old one."""
         offers = [offer | {"payTo": address} for offer in self.challenge["accepts"]]
         self.challenge = self.challenge | {"accepts": offers}
+
+    def rotate_to(self, address: str) -> None:
+        """As `pay_to`, but a buyer who was quoted the old payee meanwhile can still pay."""
+        self.honoured[:0] = self.challenge["accepts"]
+        self.pay_to(address)
 
     def handler(self, till: Till) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -100,6 +107,7 @@ class Paywall:
         """A v2 payment must echo an offer exactly. A v1 payment names only scheme and network."""
         offers = self.challenge["accepts"]
         offers = [x for x in offers if isinstance(x, dict)] if isinstance(offers, list) else []
+        offers += self.honoured
         if self.version == 1:
             named = ("scheme", "network")
             return [x for x in offers if all(dig(payment, key) == x.get(key) for key in named)]
