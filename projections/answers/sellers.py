@@ -6,7 +6,7 @@ The exception is counting its endpoints, which reads the index alone.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -191,6 +191,11 @@ async def _kept_by(view: View, payee: str, network: str | None) -> tuple[list[in
     if all(outcome == "delivered" for _, _, outcome, *_ in rows):
         return [], until
     signed = await view.get(SIGNED_HOSTS, payee) or ()
+    there = [row for row in rows if row[1] == network]  # a delivery elsewhere does not clear it
+    return _held_against(rows, signed) or _held_against(there, signed), until
+
+
+def _held_against(rows: Sequence[Sequence[Any]], signed: Collection[str]) -> list[int]:
     counts, newest = Counter[tuple[str, str]](), dict[str, int]()
     for host, _, outcome, count, seq, _ in rows:
         counts[host, outcome] += count
@@ -199,7 +204,7 @@ async def _kept_by(view: View, payee: str, network: str | None) -> tuple[list[in
         Use(counts[h, "delivered"], counts[h, "paid_undelivered"], seq, h in signed)
         for h, seq in newest.items()
     ]
-    return [use.seq for use in sellers.held_against(uses)], until
+    return [use.seq for use in sellers.held_against(uses)]
 
 
 def _sales(record: Collection[tuple[str, Tally]]) -> tuple[int, int, int, int]:

@@ -96,6 +96,14 @@ async def test_only_kept_money_counts_on_another_network(market):
     assert KEEPS[0] in await market.reasons("https://cheat.test/b", CHEAT, network="polygon")
 
 
+async def test_a_delivery_clears_a_wallet_only_on_its_own_network(market):
+    await market.sell("https://good.test/a", CHEAT, 200)
+    await market.sell("https://cheat.test/a", CHEAT, 500, 500, 500, network="eip155:137")
+    await market.sell(new := "https://new.test/a", CHEAT)
+    assert KEEPS[1] in await market.reasons(new, CHEAT, network="polygon")
+    assert KEEPS[1] not in await market.reasons(new, CHEAT, network="base")
+
+
 async def test_a_sellers_endpoints_come_in_pages_with_the_worst_first(market, deployment, clock):
     good, unbought, kept, blocked = (f"https://shop.test/{path}" for path in "abcd")
     await deployment.ledger.append(probed(good, clock()))
