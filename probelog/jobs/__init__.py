@@ -31,6 +31,7 @@ class Job:
     poll_s: float  # the pause after each run
     enabled: Callable[[Deployment], bool] = lambda _: True
     standing: Callable[[Deployment], Awaitable[Standing]] = _nothing_overdue  # quick, read-only
+    max_pause_s: float = 300  # after each failure in a row the pause doubles, up to this
 
 
 def has_rpc(deployment: Deployment) -> bool:

@@ -154,4 +154,11 @@ async def _standing(deployment: Deployment) -> Standing:
     return Standing(spending.settled_at, unresolved_payments(spending, deployment.ledger.clock()))
 
 
-RECONCILE = Job("reconcile", reconcile_payments, poll_s=10, enabled=has_rpc, standing=_standing)
+RECONCILE = Job(
+    "reconcile",
+    reconcile_payments,
+    poll_s=10,
+    enabled=has_rpc,
+    standing=_standing,
+    max_pause_s=20,  # one chain's outage fails the job, and must not delay the others' payments
+)

@@ -25,7 +25,6 @@ from probelog.service.board import (
 )
 from probelog.wiring import release
 
-MAX_BACKOFF_S = 300
 HEARTBEAT_S = 10
 AS_OF_REFRESH_MS = MINUTE_MS  # evidence ages out even while nothing is appended
 
@@ -101,7 +100,7 @@ async def _repeat(deployment: Deployment, job: Job) -> None:
         except (Exception, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from error
-            pause_s = min(2 * pause_s, max(job.poll_s, MAX_BACKOFF_S))
+            pause_s = min(2 * pause_s, max(job.poll_s, job.max_pause_s))
             trace = None if isinstance(error, ProbelogError) else error
             log.error("job.failed", reason=str(error), retry_in_s=pause_s, exc_info=trace)
             now, problem = deployment.ledger.clock(), Problem("It failed.", str(error))
