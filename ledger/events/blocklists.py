@@ -1,4 +1,4 @@
-"""Sanctions lists and the operator's network-wide blacklist. Addresses are in lower case."""
+"""Sanctions lists and the operator's network-wide blacklist. EVM addresses are in lower case."""
 
 from ledger.events.base import Day, Digest, Event
 

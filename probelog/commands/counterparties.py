@@ -46,7 +46,7 @@ async def sanctions(
     Parameters
     ----------
     source
-        A file or URL. Every EVM address in it is listed. With none, show the loaded lists.
+        A file or URL. Every EVM or Solana address in it is listed. With none, show the lists.
     name
         The list that this replaces. Give each publisher's list a name of its own.
     dry_run

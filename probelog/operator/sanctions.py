@@ -1,4 +1,4 @@
-"""Finds the EVM addresses in a sanctions list, and makes the ledger's list equal to them.
+"""Finds the EVM and Solana addresses in a sanctions list, and makes the ledger's list match.
 
 The layout may be lines, CSV, JSON or OFAC's XML. Addresses are ASCII, so the bytes are searched as
 they are and never decoded.
@@ -24,6 +24,7 @@ from ledger.events.blocklists import SanctionsChanged, SanctionsChangedV2
 from ledger.files import read_bounded
 from ledger.storage.log import Ledger
 from projections.folds.blocklist import ALL, BLOCKLIST, SANCTIONS_LISTS
+from projections.rules.networks import BASE58, is_solana_address
 from projections.store.view import View
 
 MAX_BYTES = 256 * 2**20  # OFAC's advanced XML, of about 130 MB, is the largest that we know of
@@ -43,6 +44,8 @@ _DAMAGED = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# A whole word, which in JSON may follow an escape. Bitcoin's and Tron's are told apart by size.
+_BASE58_WORD = re.compile(rb"(?:\\[nrt]|(?<![^\W_]|\\))(%b{32,44}+)(?![^\W_])" % BASE58.encode())
 _COMMENT = re.compile(rb"[\s\x80-\xff]*+(?:#(?![,;\t|])|//)")
 _XML = re.compile(rb"[\s\x80-\xff]*+<(?:\?xml|sdnList)")
 _JSON = re.compile(rb'[\s\x80-\xff]*+[\[{]\s*+[\[{"]')
@@ -68,13 +71,16 @@ def addresses_in(content: bytes) -> Found:
     found = Found(set(), [])
     for number, line in _lines(content):
         found.addresses.update(a.decode().lower() for a in _WHOLE.findall(line) if a)
-        damaged = _DAMAGED.findall(_WHOLE.sub(b",", line))
+        found.addresses.update(a.decode() for a in _solana_addresses(line))
+        rest = _BASE58_WORD.sub(lambda word: b"," if _solana_addresses(word[0]) else word[0], line)
+        damaged = _DAMAGED.findall(_WHOLE.sub(b",", rest))
         found.malformed.extend(f"line {number}: {repr(text.strip())[2:-1]}" for text in damaged)
         if len(found.addresses) + len(found.malformed) > MAX_ADDRESSES:
             raise UsageError(f"A list may hold at most {MAX_ADDRESSES:,} addresses. Split it.")
     if not found.addresses and not found.malformed:
         raise UsageError(
-            "The list holds no address of 0x and 40 hex digits. Give text, CSV, JSON or XML."
+            "The list holds no address of 0x and 40 hex digits, nor one of Solana's. Give text, "
+            "CSV, JSON or XML."
         )
     return found
 
@@ -97,6 +103,12 @@ def _lines(content: bytes) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(content.splitlines(), 1):
         if b"0x" in line.lower() if is_xml else not _COMMENT.match(line):
             yield number, line
+        elif is_xml and (addresses := _solana_addresses(line)):
+            yield number, b",".join(addresses)
+
+
+def _solana_addresses(line: bytes) -> list[bytes]:
+    return [word for word in _BASE58_WORD.findall(line) if is_solana_address(word.decode())]
 
 
 def _require_whole(content: bytes) -> None:

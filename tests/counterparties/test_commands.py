@@ -57,6 +57,20 @@ def test_a_list_gives_the_same_addresses_in_any_layout(text):
     assert addresses_in(text.encode()) == ({A, B}, [])
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{0}\r\n{1}\r\n# was {2}\r\n",
+        'Chain;Address\nSOL;"{0}"\nXBT;{1}',
+        '[["See:\\n{0}", "{1}"]]',
+        '<?xml version="1.0"?>\n<l><idNumber>{0}</idNumber>\n<idNumber>{1}</idNumber></l>',
+    ],
+)
+def test_a_solana_address_loads_in_its_own_case_and_no_other_coins_does(layout):
+    listed, former = "oxa1b2c3d4e5f6YmxSueqsogfynBDqXK298EDsNoyoH", "1" * 32
+    assert addresses_in(layout.format(listed, BITCOIN, former).encode()) == ({listed}, [])
+
+
 @pytest.mark.parametrize("content", [b"", b"<html>Sign in</html>", A.encode("utf-16")])
 def test_a_list_without_addresses_is_refused(content):
     with pytest.raises(UsageError, match="no address"):

@@ -1,5 +1,6 @@
 """Buying on Solana: what is signed, what is refused, and what became of each payment."""
 
+import asyncio
 import base64
 import json
 import re
@@ -22,6 +23,7 @@ from ledger.events.payments import (
     PaymentSettled,
 )
 from probelog import settings
+from probelog.commands.counterparties import sanctions
 from probelog.operator.doctor import examine
 from probers.chain import provider
 from probers.chain.errors import ChainUnreadable, NoHistory
@@ -33,6 +35,7 @@ from sandbox.market.shop import shop
 from sandbox.solana import cluster, rpc, usdc
 from sandbox.solana.market import BUYER, FEE_PAYER, NETWORKS
 from sandbox.terms import Terms
+from tests.markets import audit_export
 from tests.solana_markets import open_solana_market
 
 STRANGER = usdc.keypair("stranger").pubkey()
@@ -75,7 +78,7 @@ async def test_each_payment_is_found_on_chain_whatever_the_seller_said(market, v
     assert market.solana.cluster.account(BUYER.pubkey()) is None  # it never had or needed SOL
 
 
-async def test_an_offer_that_we_must_not_sign_is_refused_by_name(market):
+async def test_an_offer_that_we_must_not_sign_is_refused_by_name(market, tmp_path):
     def selling(name, **changes):
         return shop(replace(market.solana.terms(Terms(case_url(name))), **changes), GOODS)
 
@@ -90,16 +93,49 @@ async def test_an_offer_that_we_must_not_sign_is_refused_by_name(market):
         "fake": ({"asset": str(fake), "extra": paid_by | {"name": "USDC"}}, "domain_mismatch"),
         "lowered": ({"asset": str(usdc.MINT).lower()}, "domain_mismatch"),
         "wordy": ({"extra": paid_by | {"memo": "é" * 129}}, "unpayable"),
+        "sanctioned": ({}, "payto_blocked"),
         "ourselves": ({"pay_to": market.solana.wallet_address}, "own_wallet"),
     }
     shops = [selling(name, **changes) for name, (changes, _) in cases.items()]
     usdc.freeze(market.solana.cluster, usdc.keypair("frozen.paid.test").pubkey())
+    (listed := tmp_path / "list").write_text(str(usdc.keypair("sanctioned.paid.test").pubkey()))
+    await sanctions(str(listed), data=market.deployment.folder)
     await market.stock(shops)
     await market.buy(*cases)
     refused = {e.url: e.reason for e in await market.events(PaymentRefused)}
     assert refused == {market.url(name): reason for name, (_, reason) in cases.items()}
     assert not await market.events(PaymentAuthorized)
     assert not any(one.paywall.payments for one in shops)
+
+
+async def test_a_listed_payee_that_is_no_address_does_not_fail_our_audit(market):
+    payees = ["0x" + "ab" * 20, str(STRANGER).lower(), "z" * 44, "2" * 32]
+    terms = [market.solana.terms(Terms(case_url(f"odd{n}"))) for n in range(len(payees))]
+    await market.stock(
+        shop(replace(t, pay_to=p), GOODS) for t, p in zip(terms, payees, strict=True)
+    )
+    assert (await market.buy()).refusals.get("unpayable", 0) >= 3
+    found = await audit_export(market.deployment)
+    assert [check.reason for check in found.checks if check.status == "failed"] == []
+
+
+async def test_a_receipt_that_cannot_be_read_holds_up_no_payment(market, monkeypatch):
+    """The cluster's oldest transactions have neither a time nor effects."""
+    await market.stock_cases("made_up_receipt", "honest")
+    await market.buy("made_up_receipt")
+    await market.buy("honest")
+    methods, ancient = market.solana.rpc._methods, {"slot": 1, "blockTime": None, "meta": None}
+    known = methods["getTransaction"]
+    monkeypatch.setitem(methods, "getTransaction", lambda *a, **k: known(*a, **k) or ancient)
+    resolved = await market.reconcile()
+    assert (resolved.settled, resolved.expired) == (1, 1)
+
+
+async def test_a_seller_that_rotates_its_payee_takes_two_payments_at_once(market):
+    await market.stock_cases("rotating_payto")
+    await asyncio.gather(market.buy("rotating_payto"), market.buy("rotating_payto"))
+    await market.reconcile()
+    assert set(await market.outcomes("rotating_payto")) == {"delivered"}
 
 
 async def test_a_sellers_memo_is_paid_and_its_blockhash_is_not_used(market):
