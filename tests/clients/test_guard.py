@@ -6,6 +6,7 @@ test_cases.py has the rules, one by one.
 import asyncio
 import gzip
 import json
+from functools import partial
 
 import httpx
 import pytest
@@ -29,6 +30,7 @@ from probelog_client import (
     paying_client,
 )
 from probelog_client.paying import signer_of
+from projections.rules.networks import SOLANA
 from sandbox.chain import usdc
 from sandbox.terms import challenge_header
 from tests.api.clients import free_port
@@ -36,6 +38,8 @@ from tests.clients.sellers import GOODS, THIEF, official_payer
 from tests.deployments import listed, probed
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+SOLANA_USDC = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
 
 
 async def pay_async(scene, way, url, oracle_url):
@@ -183,6 +187,19 @@ async def test_an_oracle_that_drips_its_answer_is_given_up(scene):
             await AsyncSpendGuard(oracle).check(scene.urls["gold"], offers_of(scene))
 
 
+async def test_an_oracle_that_floods_is_given_up(scene):
+    async def flood():
+        for _ in range(100):
+            yield bytes(2**20)
+        pytest.fail("all of it was read")
+
+    endless = httpx.MockTransport(lambda _: httpx.Response(200, content=flood()))
+    http = httpx.AsyncClient(transport=endless)
+    async with AsyncProbelog(scene.url, key=scene.key, http=http) as oracle:
+        with pytest.raises(PaymentDenied, match="unreachable"):
+            await AsyncSpendGuard(oracle).check(scene.urls["gold"], offers_of(scene))
+
+
 def taking_anything(scene, paid_status=200):
     """A seller on gold's terms, with no chain behind it."""
     terms = challenge_header(scene.shops["gold"].paywall.challenge)
@@ -221,6 +238,36 @@ async def test_each_payment_that_leaves_counts_once_and_nothing_else_does(scene)
         payer.on_payment_response(lambda _: RecoveredResponseResult())
         with pytest.raises(PaymentDenied, match=r"0\.002 USDC is spent"):
             await web.get(url)
+
+
+@pytest.mark.parametrize("kind", [x402Client, x402ClientSync])
+async def test_a_redirect_after_a_payment_is_followed_and_never_paid_again(scene, kind):
+    terms, url = challenge_header(scene.shops["gold"].paywall.challenge), scene.urls["gold"]
+
+    def seller(request):
+        if "payment-signature" in request.headers:
+            return httpx.Response(307, headers={"Location": request.url.params["then"]})
+        return httpx.Response(200 if request.url.path == "/goods" else 402, headers=terms)
+
+    payer = official_payer(scene.economy.wallet_key, kind)
+    make = async_paying_client if kind is x402Client else paying_client
+    options = {"transport": httpx.MockTransport(seller), "follow_redirects": True}
+    web = make(payer, scene.url, scene.key, **options)
+    get = web.get if kind is x402Client else partial(asyncio.to_thread, web.get)
+    assert (await get(f"{url}?then=/goods")).status_code == 200
+    with pytest.raises(PaymentDenied, match="already_paid"):
+        await get(url, params={"then": f"{url}?then=/goods"})
+    assert len(payer.signed) == 2
+    await (web.aclose() if kind is x402Client else asyncio.to_thread(web.close))
+
+
+async def test_a_wallet_key_is_told_why_it_may_not_pay_though_an_offer_on_solana_passes(scene):
+    [offer] = accepts = scene.shops["gold"].paywall.challenge["accepts"]
+    accepts[:] = [offer | {"amount": "1000001"}, offer | {"network": SOLANA, "asset": SOLANA_USDC}]
+    given = (scene.economy.wallet_key, scene.url, scene.key, Policy(allow_warn=True))
+    async with async_paying_client(*given) as web:
+        with pytest.raises(PaymentDenied, match="payment_cap"):
+            await web.get(scene.urls["gold"])
 
 
 async def test_the_paying_client_has_caps_that_a_policy_does_not_drop(scene):

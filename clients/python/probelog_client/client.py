@@ -15,6 +15,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
+MAX_ANSWER_BYTES = 64 * 1024 * 1024
+
 
 class _Method(Generic[P, T]):
     """One of `Calls`, as a plain method of Probelog and a coroutine of AsyncProbelog."""
@@ -87,6 +89,8 @@ class _Arriving:
         if time.monotonic() > self._deadline:
             raise httpx.ReadTimeout("The answer came too slowly.")
         self._body += chunk
+        if len(self._body) > MAX_ANSWER_BYTES:
+            raise httpx.ReadError("The answer is too large.")
 
     def whole(self, response: httpx.Response) -> httpx.Response:
         response.headers.pop("content-encoding", None)

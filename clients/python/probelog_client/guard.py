@@ -26,6 +26,7 @@ Oracle = TypeVar("Oracle", Probelog, AsyncProbelog)
 _SLICE_BYTES = 16  # of compressed input, so that no one step can unpack very much
 # httpx's options that choose the way to a server. They apply beneath the guard.
 _ROUTING = ("transport", "mounts", "proxy", "verify", "cert", "http1", "http2", "limits")
+_PAID = "probelog_paid"  # an extension of a request, which httpx carries on to a redirect
 
 
 class _Tab:
@@ -40,6 +41,12 @@ class _Tab:
             if self._used:  # the SDK signs again when a hook says that it has recovered
                 self._spending.hold(self.hold.host, [self.hold.amount])
             self._used = True
+
+    def answered(self, request: httpx.Request, response: httpx.Response) -> httpx.Response:
+        """Marks a paid request that is redirected, or the seller could charge at every hop."""
+        if self._used and response.has_redirect_location:
+            request.extensions[_PAID] = True
+        return response
 
     def close(self) -> None:
         if self.hold and not self._used:
@@ -65,6 +72,9 @@ class _Guard(Generic[Oracle]):
         self, request: httpx.Request, response: httpx.Response, body: bytes, tab: _Tab | None
     ) -> Steps[httpx.Response]:
         """Gives the 402 that the payer may read, which holds only the offers that passed."""
+        if _PAID in request.extensions:
+            why = "the seller has your first payment, and redirects to a URL that asks for another."
+            raise PaymentDenied("already_paid", why)
         try:
             body = _unpacked(response, body)
             challenge = Challenge(response.headers.get(CHALLENGE_HEADER), body)
@@ -259,12 +269,12 @@ class _Paying(_Transport):
         from x402.http.x402_http_client import PaymentRoundTripper
 
         def again(payment: dict[str, str]) -> httpx.Response:
-            request.headers.update(payment)
-            return guarded.handle_request(request)
+            paying.headers.update(payment)
+            return guarded.handle_request(paying)
 
         request.read()
         # A copy, since httpx would carry the caller's headers, and so the payment, to a redirect.
-        request = httpx.Request(
+        paying = httpx.Request(
             request.method,
             request.url,
             headers=request.headers,
@@ -276,10 +286,10 @@ class _Paying(_Transport):
             asked = guarded.handle_request(request)
             if asked.status_code != 402:
                 return asked
-            paid: httpx.Response = PaymentRoundTripper(self._payer).handle_response(
+            paid = PaymentRoundTripper(self._payer).handle_response(
                 "", 402, dict(asked.headers), asked.content, again, str(request.url)
             )
-            return paid
+            return tab.answered(request, paid)
 
 
 class _AsyncPaying(_AsyncTransport):
@@ -293,8 +303,9 @@ class _AsyncPaying(_AsyncTransport):
         with closing(_Tab(self._guard._judge.spending)) as tab:
             guarded = _AsyncTransport(self._guard, self._inner, tab)
             try:
-                return await x402AsyncTransport(self._payer, guarded).handle_async_request(request)
+                paid = await x402AsyncTransport(self._payer, guarded).handle_async_request(request)
             except PaymentError as error:
                 if isinstance(error.__cause__, PaymentDenied):
                     raise error.__cause__ from None
                 raise
+            return tab.answered(request, paid)

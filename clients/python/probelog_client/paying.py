@@ -15,6 +15,8 @@ MAX_PAYMENT = 1
 MAX_PER_DAY = 10
 TIMEOUT_S = 60  # a paid request waits for its settlement, and giving up would not undo it
 
+_SOLANA = ("solana", "solana-devnet")
+
 
 def paying_client(
     wallet: Any, oracle_url: str, key: str, policy: Policy | None = None, **options: Any
@@ -24,7 +26,7 @@ def paying_client(
     A cap that the policy leaves out is 1 USDC for a payment, and 10 for a day.
     """
     payer, oracle = _payer(wallet, sync=True), Probelog(oracle_url, key=key)
-    guard = SpendGuard(oracle, _capped(policy), closes_oracle=True)
+    guard = SpendGuard(oracle, _completed(policy, payer is wallet), closes_oracle=True)
     return guard.client(payer, **{"timeout": TIMEOUT_S} | options)
 
 
@@ -33,7 +35,7 @@ def async_paying_client(
 ) -> httpx.AsyncClient:
     """`paying_client`, for async programs."""
     payer, oracle = _payer(wallet, sync=False), AsyncProbelog(oracle_url, key=key)
-    guard = AsyncSpendGuard(oracle, _capped(policy), closes_oracle=True)
+    guard = AsyncSpendGuard(oracle, _completed(policy, payer is wallet), closes_oracle=True)
     return guard.client(payer, **{"timeout": TIMEOUT_S} | options)
 
 
@@ -47,12 +49,14 @@ def signer_of(wallet_key: str) -> Any:
         raise ProbelogError("The wallet key must be 64 hex digits.") from None
 
 
-def _capped(policy: Policy | None) -> Policy:
+def _completed(policy: Policy | None, own_payer: bool) -> Policy:
+    """With the default caps. An EVM key is left no offer on Solana, which it could not pay."""
     policy = policy or Policy()
     return replace(
         policy,
         max_payment=MAX_PAYMENT if policy.max_payment is None else policy.max_payment,
         max_per_day=MAX_PER_DAY if policy.max_per_day is None else policy.max_per_day,
+        skip_networks=(*policy.skip_networks, *(() if own_payer else _SOLANA)),
     )
 
 

@@ -7,7 +7,7 @@ import {
   Endpoint,
   Fields,
   Listings,
-  type Quote,
+  Quote,
   quoteId,
   Reasons,
   type Recommendation,
@@ -76,6 +76,7 @@ export class Probelog {
 
   /** Whether to pay this quote at the URL that you are calling. Its query stays private. */
   async decision(url: string, quote: Quote = {}): Promise<Decision> {
+    requireBare(quote);
     const key = this.needs("key");
     const ask = async (url: string) =>
       decisionIn(await this.#json("/api/v1/decision", { url, ...quote }), key, url, quote);
@@ -93,6 +94,7 @@ export class Probelog {
    * Answers are kept until they expire.
    */
   async decisions(url: string, quotes: Quote[], { verify = true } = {}): Promise<Decision[]> {
+    quotes.forEach(requireBare);
     const [plain, key] = [publicPart(url), verify ? this.needs("key") : undefined];
     const first = await this.#answered(plain, quotes, key);
     if (!queryOf(url).size && !first.decisions[0]?.service?.includes("?")) return first.decisions;
@@ -170,7 +172,6 @@ export class Probelog {
     const question = JSON.stringify([url, quotes.map(quoteId), key]);
     const kept = this.#kept.get(question);
     if (kept && new Date() < firstExpiry([kept.listings, ...kept.decisions])) return kept;
-    // Only the quote is sent, since the rest of an offer may repeat the caller's query.
     const accepts = quotes.map(({ transferMethod, ...terms }) =>
       transferMethod ? { ...terms, extra: { assetTransferMethod: transferMethod } } : terms,
     );
@@ -250,6 +251,13 @@ export class Probelog {
 }
 
 const parsed = (body: Bytes): unknown => attempt(() => JSON.parse(textOf(body)));
+
+/** Only a quote is ever sent, since the rest of an offer may repeat the caller's query. */
+function requireBare(quote: Quote) {
+  const parts = Object.keys(Quote.entries);
+  if (Object.keys(quote).every((part) => parts.includes(part))) return;
+  throw new ProbelogError(`A quote has only ${parts.join(", ")}. Give whole offers to the guard.`);
+}
 
 /** What the answer signs, verified if there is a key. */
 const payloadIn = (answer: unknown, key: string | undefined) =>

@@ -21,10 +21,13 @@ export type PayingArguments = [
 ];
 
 export function setUp(...[wallet, oracleUrl, key, policy = {}]: PayingArguments) {
-  const { maxPayment = 1, maxPerDay = 10 } = policy;
+  const { maxPayment = 1, maxPerDay = 10, skipNetworks: skipped = [] } = policy;
+  const ownPayer = typeof wallet === "object";
+  // An EVM key is left no offer on Solana, which it could not pay.
+  const skipNetworks = ownPayer ? skipped : skipped.concat("solana", "solana-devnet");
   const oracle = new Probelog(oracleUrl, { key });
-  const guard = new SpendGuard(oracle, { ...policy, maxPayment, maxPerDay });
-  return { guard, payer: typeof wallet === "object" ? wallet : payerOf(wallet) };
+  const guard = new SpendGuard(oracle, { ...policy, maxPayment, maxPerDay, skipNetworks });
+  return { guard, payer: ownPayer ? wallet : payerOf(wallet) };
 }
 
 function payerOf(walletKey = ""): x402Client {

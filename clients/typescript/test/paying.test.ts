@@ -154,6 +154,19 @@ test("a second payment, after a hook's recovery, counts too", async (t) => {
   assert.equal(seen.payees.length, 1);
 });
 
+test("a wallet key is told why it may not pay, though an offer on Solana passes", async (t) => {
+  const { seller, oracle } = await market(t, "fetch");
+  const url = await seller(asks(THIEF, { ...FILE.offers.solana, payTo: GOOD.payTo }));
+  await assert.rejects(payingFetch(WALLET_KEY, oracle, KEY)(url), { code: "block" });
+});
+
+test("a whole offer, which may repeat the query, is not sent as a quote", async () => {
+  const oracle = new Probelog(FILE.url, { key: KEY, fetch: () => assert.fail("sent") });
+  const offer = { ...GOOD, resource: `${FILE.url}?q=secret` };
+  await assert.rejects(oracle.decision(FILE.url, offer), /A quote has only/);
+  await assert.rejects(oracle.decisions(FILE.url, [offer]), /A quote has only/);
+});
+
 test("an oracle that drips its answer is unreachable", async (t) => {
   const url = await serve(t, (_, out) => {
     const timer = setInterval(() => out.write(" "), 5);
