@@ -129,6 +129,8 @@ async def test_a_model_is_led_from_a_need_to_the_offer_that_it_may_pay(scene):
             answer = await check("gold_v1", given)
             assert [offer["pay"] for offer in answer["offers"]] == [False, True]
             assert list(answer["explanations"]) == ["payto_unseen"]
+            assert "chooses the offer itself" in answer["next"]
+        assert "next" not in await check("gold", header_of(scene, "gold"))
         dear = await check("gold", header_of(scene, "gold"), max_price=0.0005)
         assert (dear["pay"], dear["offers"][0]["denied"]) == (False, "payment_cap")
         cheat = await check("avoid", header_of(scene, "avoid"))

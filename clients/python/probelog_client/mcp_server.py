@@ -38,6 +38,7 @@ MAX_DESCRIPTION_CHARS = 500
 _NO_API_KEY = "Nothing was checked: this server must be started with PROBELOG_API_KEY."
 _PUBLISHING = ("check_payee", "check_wallet", "check_agent")
 _NEXT = "Call a service without paying, and give its 402 to check_challenge."
+_SOME_FAIL = "Pay only an offer whose `pay` is true. If your tool chooses the offer itself, stop."
 
 Url = Annotated[str, Field(description="The URL that you call, not one that a challenge names.")]
 Address = Annotated[str, Field(description="0x and 40 hex digits.")]
@@ -88,6 +89,8 @@ class Tools:
             "offers": list(map(_ruled, offers, rulings)),
             "explanations": await self._explained("decision", reasons),
         }
+        if denials and not denied:  # most payers take the first offer, which may be a decoy
+            ours["next"] = _SOME_FAIL
         return _marked(ours, alternative=denied and denied.alternative)
 
     async def check_service(
