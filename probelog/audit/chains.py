@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pkgutil import resolve_name
 from typing import NamedTuple, Self
@@ -16,6 +17,7 @@ from probers.chain.errors import ChainUnreadable
 from probers.chain.nonces import Use
 from probers.chain.settings import NO_SOLANA
 from probers.chain.shapes import Block
+from projections.rules.networks import network_title
 
 KINDS = {
     "eip155": "probelog.audit.evm_payments:EvmAudit",
@@ -79,10 +81,10 @@ def audit_of(network: str) -> type[ChainAudit]:
     return kind
 
 
-async def networks_of(
+async def providers_of(
     urls: Sequence[str], used: Collection[Network], transport: httpx.AsyncBaseTransport | None
-) -> list[Network | ChainUnreadable]:
-    """The network that each URL serves, or why it did not say. Only the kinds in use are asked."""
+) -> tuple[dict[Network, list[str]], list[str]]:
+    """The URLs of each network in use, and why the others are of no use."""
     kinds = dict.fromkeys(network.partition(":")[0] for network in used)
 
     async def ask(url: str) -> Network | ChainUnreadable:
@@ -96,4 +98,13 @@ async def networks_of(
                 failures.append(NO_SOLANA)
         return ChainUnreadable(" ".join(dict.fromkeys(failures)))
 
-    return await asyncio.gather(*map(ask, urls))
+    providers, unused = defaultdict[Network, list[str]](list), []
+    for n, found in enumerate(await asyncio.gather(*map(ask, urls))):
+        name = f"RPC {n + 1}" if urls[1:] else "The RPC"
+        if isinstance(found, ChainUnreadable):
+            unused.append(f"{name} did not say which chain it serves. {found}")
+        elif found in used:
+            providers[found].append(urls[n])
+        else:
+            unused.append(f"{name} serves {network_title(found)}, which this ledger never used.")
+    return providers, unused

@@ -5,62 +5,46 @@ settlement and admission happened as recorded, and nothing recorded as expired w
 says what each kind of chain must show, and `chain_facts.py` has the other entries about Base.
 """
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import httpx
-import msgspec
 
 from anchoring.fetching import Unavailable
 from ledger.days import SECOND_MS
-from ledger.entries import Entry, decode_entry
-from ledger.errors import InvalidEvent
-from ledger.events import names_of
 from ledger.events.admissions import PaymentAdmitted
 from ledger.events.payments import (
     PaymentAuthorized,
-    PaymentAuthorizedV2,
     PaymentExpired,
     PaymentExpiredV2,
-    PaymentSettled,
-    PaymentUsed,
-    WalletEnrolled,
 )
-from ledger.events.tokens import BASE_TOKEN, Address, Network, Token, worth
+from ledger.events.tokens import Network
 from probelog.audit.chain_facts import (
     MAX_LEAD_S,
     ORDINARY_LEAD_S,
     ChainWrong,
-    Stated,
-    Unchecked,
     Untrue,
     all_of,
     check_stated,
 )
-from probelog.audit.chains import ChainAudit, Fate, Recorded, audit_of, networks_of
-from probelog.audit.entries import Page
+from probelog.audit.chains import ChainAudit, Recorded, audit_of, providers_of
 from probelog.audit.evm_payments import EvmAudit
-from probelog.audit.report import MAX_NOTES, Check, Wrong
+from probelog.audit.payment_books import ENTRIES_AT_ONCE, Books, PaymentBooks, decode_signed
+from probelog.audit.report import MAX_NOTES
 from probelog.audit.sources import Source
-from probelog.audit.store import Store
 from probers.buying.chains import Chain, kind_of
 from probers.chain.errors import CallRefused, ChainUnreadable, NoHistory
 from probers.chain.memory import Memory
 from probers.chain.nonces import Use
-from probers.chain.settings import RpcSettings, paying_with, token_problem
-from probers.chain.shapes import Block, is_word
+from probers.chain.settings import RpcSettings, paying_with
+from probers.chain.shapes import Block
 from projections.rules.networks import (
-    is_address,
     network_title,
     normalise_address,
     normalise_transaction,
 )
 
-ENTRIES_AT_ONCE = 8
 ENROLMENT_SLACK_S = 60
 """A wallet is followed from this long after its entry, whatever later block that names."""
 
@@ -68,187 +52,22 @@ PASSED_OVER_S = 3600
 """A used authorization may be pending until one signed this long after its expiry is resolved."""
 
 
-class PaymentCounts(NamedTuple):
-    wallets: int
-    settled: int
-    expired: int
-    pending: int
-    used_on_chain: int
-    admitted: int
-    other_entries: int
-    not_checked: int
-
-
-_FAMILIES = ("payment.", "wallet.", "score.", "claim.", "dispute.", "sample.")
-_TABLES = (
-    "CREATE TABLE IF NOT EXISTS payments (nonce TEXT PRIMARY KEY, books TEXT, payer TEXT,"
-    " signed BLOB, signed_s INTEGER, fate BLOB, type TEXT, seq INTEGER, at INTEGER,"
-    " listed_tx TEXT, due INTEGER)",
-    "CREATE INDEX IF NOT EXISTS payments_due ON payments (books, seq) WHERE due",
-    "CREATE INDEX IF NOT EXISTS payments_by_type ON payments (books, type, listed_tx)",
-)
-_decode_signed = msgspec.json.Decoder(PaymentAuthorized | PaymentAuthorizedV2).decode
-_decode_fate = msgspec.json.Decoder(Fate | PaymentExpiredV2).decode
-
-
-@dataclass
-class _Wallet:
-    seq: int  # of its enrolment, as are the next two
-    at: int
-    block_number: int
-    listed: tuple[int, int] | None = None  # the first and last block whose payments were listed
-
-
-@dataclass
-class _Books:
-    """Of one token on one network."""
-
-    token: Token
-    seq: int = 0  # of the first enrolment
-    wallets: dict[Address, _Wallet] = field(default_factory=dict)
-    lead_s: int = 0
-    resolved_s: int = 0  # when the newest payment with a fate was signed
-
-    @property
-    def name(self) -> str:
-        return _name(self.token.network, self.token.asset)
-
-
-def _name(network: Network, asset: str) -> str:
-    return f"{network} {normalise_address(asset, network)}"
-
-
-_BASE = _Books(BASE_TOKEN).name
-
-
-@dataclass
-class _State:
-    books: dict[str, _Books] = field(default_factory=lambda: {_BASE: _Books(BASE_TOKEN)})
-    last_at: int = 0
-    stated: int = 0  # entries that passed `check_stated`
-    unchecked: Unchecked = field(default_factory=Unchecked)
-    admissions: list[str] = field(default_factory=list)
-
-
 class PaymentAudit:
-    """Feed it the pages in order, then `verify`, which asks the chains only about what is new.
+    """Asks the chains only about what is new in the books."""
 
-    What belongs to a chain with no RPC waits in the store, for a later run that has one.
-    """
-
-    def __init__(self, store: Store, size: int, check: Check) -> None:
-        self.size, self._check = size, check  # of the log, as far as the store has it
-        self._state = store.kept("payments", _State)
-        self._waiting = store.shelf("chain_entries", Entry)  # by books and seq
-        self._seen = store.shelf("transfers", int)
-        self._db = store.db
-        for sql in _TABLES:
-            self._db.execute(sql)
-
-    async def feed(self, page: Page, origin: str) -> None:
-        first, self.size, self._state.last_at = self.size, page.end, page.envelopes[-1].at
-        if not self._check.clear:
-            return
-        with self._check.attempt():
-            for envelope, name, raw in zip(page.envelopes, page.names, page.raw, strict=True):
-                if name.startswith(_FAMILIES) and envelope.seq >= first:
-                    try:
-                        self._take(decode_entry(raw))
-                    except InvalidEvent as error:
-                        raise Wrong(str(error), seq=envelope.seq) from None
-
-    def _take(self, entry: Entry) -> None:
-        match event := entry.event:
-            case WalletEnrolled():
-                self._enrolled(entry, event)
-            case PaymentAuthorized():
-                books = self._opened(entry, event)
-                lead_s = entry.at // SECOND_MS - event.block_time if event.block_time else 0
-                books.lead_s = min(lead_s, MAX_LEAD_S) if lead_s > ORDINARY_LEAD_S else 0
-                self._waiting[f"{books.name} {entry.seq:020}"] = entry
-            case PaymentAdmitted():
-                self._opened(entry, event)
-                self._closed(entry, event)
-            case PaymentSettled() | PaymentUsed() | PaymentExpired():
-                self._closed(entry, event)
-        if isinstance(event, Stated):
-            self._waiting[f"{_BASE} {entry.seq:020}"] = entry
-
-    def _enrolled(self, entry: Entry, event: WalletEnrolled) -> None:
-        token = event.pays_with
-        if token.network != event.network or token_problem(token):
-            raise ChainWrong(entry.seq, "it names no token that could be paid with.")
-        if not is_address(event.address, event.network):
-            raise ChainWrong(entry.seq, "the enrolled wallet is not an address.")
-        new = _Books(token, entry.seq)
-        books = self._state.books.setdefault(new.name, new)
-        if books.token.decimals != token.decimals:
-            raise ChainWrong(entry.seq, "its token had other decimals before.")
-        wallet = _Wallet(entry.seq, entry.at, event.block_number)
-        books.wallets.setdefault(normalise_address(event.address, event.network), wallet)
-
-    def _opened(self, entry: Entry, event: PaymentAuthorized | PaymentAdmitted) -> _Books:
-        signed: tuple[bytes | None, int] = (None, 0)
-        if isinstance(event, PaymentAuthorized):
-            signed = (msgspec.json.encode(event), event.observed_at // SECOND_MS)
-        paid = event.offer if isinstance(event, PaymentAuthorized) else event.token
-        books = self._state.books.get(_name(paid.network, paid.asset))
-        payer = normalise_address(event.payer, paid.network)
-        if books is None or payer not in books.wallets:
-            raise ChainWrong(entry.seq, "its payer was never enrolled for that token.")
-        amount = event.offer.amount if isinstance(event, PaymentAuthorized) else event.amount
-        if not re.fullmatch("[0-9]{1,78}", amount):
-            raise ChainWrong(entry.seq, "its amount is not a number.")
-        if event.worth != worth(amount, books.token.decimals):
-            raise ChainWrong(entry.seq, "its decimals are not those of its token.")
-        if not is_word(event.nonce):
-            raise ChainWrong(entry.seq, "its nonce is not 32 bytes of hex.")
-        if not self._db.execute(
-            "INSERT OR IGNORE INTO payments (nonce, books, payer, signed, signed_s)"
-            " VALUES (?, ?, ?, ?, ?)",
-            (event.nonce.lower(), books.name, payer, *signed),
-        ).rowcount:
-            raise ChainWrong(entry.seq, "its nonce was authorized or admitted before.")
-        return books
-
-    def _closed(self, entry: Entry, fate: Fate) -> None:
-        """A payment has one fate, but the transaction of a `payment.used` may follow it."""
-        sql = "SELECT signed, fate, signed_s, books FROM payments WHERE nonce = ?"
-        row = self._db.execute(sql, (fate.nonce.lower(),)).fetchone()
-        signed, before, signed_s, name = row or (b"", b"", 0, "")
-        traces = isinstance(fate, PaymentSettled) or (
-            isinstance(fate, PaymentExpired) and fate.canceled
-        )
-        if before:
-            is_open = traces and isinstance(_decode_fate(before), PaymentUsed)
-        else:
-            is_open = bool(signed) or isinstance(fate, PaymentAdmitted)
-        if not is_open:
-            raise ChainWrong(entry.seq, f"{fate.type_name()} has no open payment.authorized.")
-        if isinstance(fate, PaymentUsed) and fate.amount != _decode_signed(signed).offer.amount:
-            raise ChainWrong(entry.seq, "its amount is not the one that was authorized.")
-        books = self._state.books[name]
-        books.resolved_s = max(books.resolved_s, signed_s)
-        self._db.execute(
-            "UPDATE payments SET fate = ?, type = ?, seq = ?, at = ?, due = 1 WHERE nonce = ?",
-            (
-                msgspec.json.encode(fate),
-                fate.type_name(),
-                entry.seq,
-                entry.at,
-                fate.nonce.lower(),
-            ),
-        )
+    def __init__(self, told: PaymentBooks) -> None:
+        self._told, self._check, self._state, self._db = told, told.check, told.state, told.db
 
     async def verify(
         self, urls: Sequence[str], transport: httpx.AsyncBaseTransport | None, source: Source
     ) -> None:
         """Raises Wrong, or Unavailable if it cannot tell. No chain's failure hides another's."""
         state, check = self._state, self._check
-        providers, unused = await self._providers(urls, transport)
+        used = [books.token.network for books in state.books.values()]
+        providers, unused = await providers_of(urls, used, transport)
         given = [books for books in state.books.values() if books.token.network in providers]
 
-        async def verify_books(books: _Books) -> None:
+        async def verify_books(books: Books) -> None:
             network = books.token.network
             settings = paying_with(books.token, RpcSettings(tuple(providers[network])))
             async with kind_of(network).open(settings, transport, Memory()) as chain:
@@ -260,7 +79,7 @@ class PaymentAudit:
             raise Unavailable(str(error)) from None
         left = Counter[Network]()
         for books in state.books.values():
-            if books not in given and (entries := self._entries_left(books)):
+            if books not in given and (entries := self._told.entries_left(books)):
                 left[books.token.network] += entries
         for network, entries in left.items():
             check.note(
@@ -271,40 +90,13 @@ class PaymentAudit:
             raise Unavailable(unused[0])
         if left and not any(books.wallets for books in given):
             raise Unavailable("No RPC serves a chain on which this ledger has a wallet.")
-        check.counts.update(self._counts(given, left.total())._asdict())
+        check.counts.update(self._told.counts(given, left.total())._asdict())
         if unchecked := state.unchecked.entries:
             check.note(f"Entries not checked in full: {unchecked:,}. {state.unchecked.first}")
         for line in (*unused, *state.admissions):
             check.note(line)
 
-    async def _providers(
-        self, urls: Sequence[str], transport: httpx.AsyncBaseTransport | None
-    ) -> tuple[dict[Network, list[str]], list[str]]:
-        """The URLs of each network that the ledger uses, and why the others are of no use."""
-        used = [books.token.network for books in self._state.books.values()]
-        providers, unused = defaultdict[Network, list[str]](list), []
-        for n, found in enumerate(await networks_of(urls, used, transport)):
-            name = f"RPC {n + 1}" if urls[1:] else "The RPC"
-            if isinstance(found, ChainUnreadable):
-                unused.append(f"{name} did not say which chain it serves. {found}")
-            elif found in used:
-                providers[found].append(urls[n])
-            else:
-                unused.append(
-                    f"{name} serves {network_title(found)}, which this ledger never used."
-                )
-        return providers, unused
-
-    def _waiting_in(self, books: _Books) -> list[str]:
-        return sorted(key for key in self._waiting if key.startswith(f"{books.name} "))
-
-    def _entries_left(self, books: _Books) -> int:
-        """Each enrolment is among them, since its wallet may have paid at any time."""
-        sql = "SELECT COUNT(*) FROM payments WHERE due AND books = ?"
-        [(fates,)] = self._db.execute(sql, (books.name,))
-        return int(fates) + len(self._waiting_in(books)) + len(books.wallets)
-
-    async def _verify(self, books: _Books, chain: Chain, source: Source) -> None:
+    async def _verify(self, books: Books, chain: Chain, source: Source) -> None:
         """What a provider refuses is raised last, since the rest may prove the ledger wrong."""
         with _blaming(books.seq):
             audit = await audit_of(chain.network).begin(chain)
@@ -316,13 +108,13 @@ class PaymentAudit:
                 f"Whether the ledger omits a payment was not checked. {error} Give an RPC that "
                 "serves logs as old as the ledger."
             )
-        for batch in self._resolved(books):
+        for batch in self._told.resolved(books):
             await audit.refresh()
             try:
                 await all_of(self._check_fate(books, audit, payment) for payment in batch)
             except CallRefused as error:
                 refusal = refusal or error
-        keys = self._waiting_in(books)
+        keys = self._told.waiting_in(books)
         for start in range(0, len(keys), ENTRIES_AT_ONCE):
             some = keys[start : start + ENTRIES_AT_ONCE]
             await all_of(self._check_entry(audit, key, source) for key in some)
@@ -330,49 +122,16 @@ class PaymentAudit:
             raise refusal
 
     async def _check_entry(self, audit: ChainAudit, key: str, source: Source) -> None:
-        entry = self._waiting[key]
+        entry = self._told.waiting[key]
         with self._state.unchecked.checking(entry.seq):
             if isinstance(entry.event, PaymentAuthorized):
                 await audit.check_signing(entry.event, entry.at // SECOND_MS)
             elif isinstance(audit, EvmAudit):  # the others are all about Base
-                await check_stated(audit.past, entry, source, self._seen)
+                await check_stated(audit.past, entry, source, self._told.seen)
                 self._state.stated += 1
-        del self._waiting[key]
+        del self._told.waiting[key]
 
-    def _resolved(self, books: _Books) -> Iterator[list[Recorded]]:
-        """Those whose fate has yet to be checked."""
-        sql = (
-            "SELECT payer, signed, fate, seq, at, listed_tx FROM payments"
-            " WHERE due AND books = ? AND seq > ? ORDER BY seq LIMIT ?"
-        )
-        after = -1
-        while batch := self._db.execute(sql, (books.name, after, ENTRIES_AT_ONCE)).fetchall():
-            after = batch[-1][3]
-            yield [
-                Recorded(
-                    payer, _decode_signed(signed) if signed else None, _decode_fate(fate), *rest
-                )
-                for payer, signed, fate, *rest in batch
-            ]
-
-    def _counts(self, checked: Sequence[_Books], left: int) -> PaymentCounts:
-        by_type, listed = Counter[str | None](), 0
-        sql = "SELECT type, COUNT(*), COUNT(listed_tx) FROM payments WHERE books = ? GROUP BY type"
-        for books in checked:
-            for name, count, found in self._db.execute(sql, (books.name,)):
-                by_type[name] += count
-                listed += found
-        settled, used, expired, admitted = (
-            sum(by_type[name] for name in names_of([kind]))
-            for kind in (PaymentSettled, PaymentUsed, PaymentExpired, PaymentAdmitted)
-        )
-        wallets = sum(len(books.wallets) for books in checked)
-        others = (self._state.stated, self._state.unchecked.entries + left)
-        return PaymentCounts(
-            wallets, settled + used, expired, by_type[None], listed, admitted, *others
-        )
-
-    async def _check_wallets(self, books: _Books, chain: Chain, head: Block) -> None:
+    async def _check_wallets(self, books: Books, chain: Chain, head: Block) -> None:
         if not books.wallets:
             return
         end_s, title = self._state.last_at // SECOND_MS - books.lead_s, network_title(chain.network)
@@ -408,20 +167,20 @@ class PaymentAudit:
             wallet.listed = (first, max(read, last))
         self._check_pending(books)
 
-    def _check_pending(self, books: _Books) -> None:
+    def _check_pending(self, books: Books) -> None:
         sql = (
             "SELECT payer, nonce, signed, listed_tx FROM payments"
             " WHERE books = ? AND type ISNULL AND listed_tx NOTNULL"
         )
         for payer, nonce, signed, tx_hash in self._db.execute(sql, (books.name,)).fetchall():
-            if _decode_signed(signed).valid_before + PASSED_OVER_S < books.resolved_s:
+            if decode_signed(signed).valid_before + PASSED_OVER_S < books.resolved_s:
                 raise ChainWrong(
                     books.wallets[payer].seq,
                     f"the wallet enrolled here paid in transaction {tx_hash}, and its nonce "
                     f"{nonce} was left pending while later payments were resolved.",
                 )
 
-    async def _check_fate(self, books: _Books, audit: ChainAudit, payment: Recorded) -> None:
+    async def _check_fate(self, books: Books, audit: ChainAudit, payment: Recorded) -> None:
         fate, state, wallet = payment.fate, self._state, books.wallets[payment.payer]
         with _blaming(payment.seq):
             use = await audit.use_of(payment)

@@ -27,6 +27,7 @@ from probelog.audit.context import Context
 from probelog.audit.derived import watching
 from probelog.audit.digests import check_digests, check_saved_digests, is_digest
 from probelog.audit.memory import Memory, Verified, open_state
+from probelog.audit.payment_books import PaymentBooks
 from probelog.audit.payments import PaymentAudit
 from probelog.audit.reading import Reader, Reading
 from probelog.audit.replaying import Replaying, Watching
@@ -180,7 +181,7 @@ class _Audit:
         self._stores: dict[str, Store] = {}  # by check
         # The first checks the log. A second begins anew, for statements that the first has passed.
         self._replays: list[Replaying] = []
-        self._payments: PaymentAudit | None = None
+        self._payments: PaymentBooks | None = None
         self._conduct: ConductWatch | None = None
         self._first_size = self._memory.size
 
@@ -229,7 +230,7 @@ class _Audit:
             report.conduct = await self._conduct.report(await self._replays[0].view())
         if self._payments and report["payments"].clear:  # 7
             with report["payments"].attempt():
-                await self._payments.verify(
+                await PaymentAudit(self._payments).verify(
                     self._options.rpc_urls, self._options.transport, self._source
                 )
         if (witnesses := self._options.witnesses) and report["witnesses"].clear:  # 8
@@ -255,7 +256,7 @@ class _Audit:
             with self.report["witnesses"].attempt():
                 await options.witnesses.read(source, self.report["witnesses"])
         if self.report["payments"].requested:
-            self._payments = PaymentAudit(
+            self._payments = PaymentBooks(
                 *await self._open_store("payments"), self.report["payments"]
             )
         if self._options.replay:
