@@ -9,6 +9,7 @@ from typing import Any
 from api.diagnosis.flaws import DIAGNOSES, MAX_QUOTED_CHARS, Flaw, Look, Stage, quoted
 from api.pages.formats import usdc
 from api.pages.wording import L0, REFUSALS
+from ledger.errors import UsageError
 from ledger.events.catalog import Listing, Offer
 from ledger.events.payments import PaymentRefused, PaymentRefusedV2
 from ledger.events.probes import EndpointProbed, L0Result
@@ -185,6 +186,8 @@ def _unbuyable(
             echoed_extensions(challenge.document or {})
         elif l0.offers:
             choose_offer([(offer, None) for offer in l0.offers], means)
+    except UsageError:  # the last plan paid on Solana, whose extra has since been removed
+        return
     except Refused as refused:
         flaw = _refused_terms(refused, challenge or Challenge())
         if flaw.code not in l0.notes and all(flaw.field != other.field for other in known):

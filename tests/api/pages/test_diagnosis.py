@@ -1,6 +1,7 @@
 """An endpoint's page and JSON give each flaw's field or status, its date, and if it goes on."""
 
 import json
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -13,10 +14,13 @@ from ledger.events.catalog import Listing
 from ledger.events.evaluations import GroundTruth
 from ledger.events.payments import PaymentAnsweredV2, PaymentRefusedV2, PlanAdopted
 from ledger.events.probes import EndpointProbed
+from ledger.events.tokens import Token
 from probelog.jobs.probe import probe_all
+from probers.buying.chains import kind_of
 from probers.challenge import parse_challenge
 from probers.liveness.verdicts import l0_of
 from probers.outbound.client import Fetched
+from projections.rules.networks import SOLANA, usdc_on
 from projections.rules.urls import endpoint_id
 from sandbox import behaviours
 from sandbox.terms import Terms
@@ -134,6 +138,17 @@ async def test_a_price_over_the_cap_is_a_finding_until_it_changes(client, deploy
     await deployment.ledger.append(PlanAdopted(1, "5000000", "1", 5, "0" * 64))
     [finding] = (await diagnosis(client))[1]
     assert (finding["code"], finding["expected"]) == ("over_cap", "at most 0.000001 USDC")
+
+
+async def test_an_old_plan_with_solana_needs_no_extra(client, deployment, monkeypatch):
+    monkeypatch.setitem(sys.modules, "probers.solana.chain", None)
+    kind_of.cache_clear()
+    offer = replace(OFFER, network=SOLANA, asset=usdc_on(SOLANA), pay_to="1" * 32)
+    probe = probed(URL, deployment.ledger.clock())
+    probe = replace(probe, l0=replace(probe.l0, offers=(offer,)))
+    plan = PlanAdopted(1, "5000000", "250000", 5, "0" * 64, (Token(SOLANA, offer.asset),))
+    await deployment.ledger.append(listed(URL, offers=(offer,)), probe, plan)
+    assert (await diagnosis(client))[1] == []
 
 
 async def test_a_purchase_that_missed_its_reference_shows_the_miss(client, deployment, clock):

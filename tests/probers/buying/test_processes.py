@@ -40,7 +40,8 @@ def nonce_in(payload):
 @pytest.mark.parametrize("on", [None, LONG_DOLLAR, "solana"], ids=["base", "18 decimals", "solana"])
 async def test_no_cent_goes_unrecorded_whenever_a_buyer_is_killed(tmp_path, on):
     draw, forks = random.Random(3), multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([buyer_process.__name__, "x402.mechanisms.evm.exact"])
+    slow = ["x402.mechanisms.evm.exact", "probers.solana.chain", "probers.solana.transfers"]
+    forks.set_forkserver_preload([buyer_process.__name__, *slow])
     settings = 'daily_budget_usdc = "0.012"\nconcurrency = 3'
     networks, unit = ([on], 10**12) if on == LONG_DOLLAR else ([], 1)
     opening = open_solana_market if on == "solana" else partial(open_market, networks=networks)
