@@ -1,7 +1,10 @@
 """anvil, with the sandbox's token at USDC's address, and the official Node seller on it."""
 
 import asyncio
+import os
 import subprocess
+import sys
+import venv
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,11 +12,11 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-import tests.conftest  # noqa: F401 (keeps Python on loopback)
 from sandbox.chain.node import calldata
 from sandbox.chain.wallet import Wallet
 from sandbox.terms import USDC
 from tests.api.clients import free_port, until_listening
+from tests.conftest import CLIENT  # which also keeps Python on loopback
 
 HERE = Path(__file__).parent
 TOKEN_CODE = HERE.parent / "sandbox" / "chain" / "contracts" / "usdc.hex"
@@ -72,3 +75,27 @@ def official(anvil):
         yield SimpleNamespace(
             seller_url=f"{url}/tides", facilitator_url=f"http://127.0.0.1:{facilitator_port}"
         )
+
+
+def outside():
+    """The environment of a program that has nothing of the checkout, and may reach an index."""
+    return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    """Gives the `bin` of a new environment, which has only a wheel of the client and its needs."""
+    built = tmp_path_factory.mktemp("wheel")
+
+    def pip(*words):
+        subprocess.run([sys.executable, "-m", "pip", "--quiet", *words], check=True, env=outside())
+
+    pip("wheel", "--no-deps", "-w", built, CLIENT)
+    [wheel] = built.glob("*.whl")
+
+    def installed(extras="", *options):
+        venv.create(folder := tmp_path_factory.mktemp("installed"), symlinks=True)
+        pip("--python", folder / "bin" / "python", "install", *options, f"{wheel}{extras}")
+        return folder / "bin"
+
+    return installed

@@ -1,13 +1,11 @@
 """The client, installed as its users install it. This needs the package index, so it is slow."""
 
-import os
 import subprocess
 import sys
-import venv
 
 import pytest
 
-from interop.conftest import HERE
+from interop.conftest import outside
 
 IMPORT_LIMIT_S = 0.3
 TIMED_IMPORT = """
@@ -21,17 +19,12 @@ REQUIRED = "from importlib.metadata import requires; print(*requires('probelog-c
 
 
 @pytest.mark.timeout(900)  # an index can be slow
-def test_the_client_installs_alone_imports_quickly_and_brings_one_package(tmp_path):
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    programs = tmp_path / "empty" / "bin"
+def test_the_client_installs_alone_imports_quickly_and_brings_one_package(install, tmp_path):
+    env, programs = outside(), install()
 
     def run(program, *arguments, **more):
         command = [programs / program, *arguments]
         return subprocess.run(command, env=env | more, cwd=tmp_path, text=True, capture_output=True)
-
-    venv.create(programs.parent, with_pip=True, symlinks=True)
-    installed = run("pip", "install", HERE.parent / "clients" / "python")
-    assert installed.returncode == 0, installed.stderr
 
     files = run("python", "-c", OWN_FILES).stdout.split()
     tops = {path.split("/")[0] for path in files if not path.endswith("bin/probelog-mcp")}

@@ -1,17 +1,16 @@
 """Official payers, guarded as their manuals show, before one oracle and the sandbox's sellers.
 
-A payer is a command that reads WALLET_KEY, PROBELOG_URL, PROBELOG_PUBLIC_KEY and SELLER_URL, and
-prints the goods or the guard's denial. To add one, write its fixture and name it in PAYERS.
+A payer is a process that runs an example anew for each SELLER_URL that it is sent, so that the SDK
+is imported once. To add one, write a fixture that gives its command, and name it in PAYERS.
 """
 
 import asyncio
 import json
 import os
 import subprocess
-import sys
 import time
-import venv
 from dataclasses import replace
+from itertools import takewhile
 from statistics import median
 
 import httpx
@@ -37,6 +36,23 @@ TYPESCRIPT = CLIENT.parent / "typescript"
 FETCH, FETCH_USE, AXIOS, NODE_API, NODE_GATE = examples(
     (TYPESCRIPT / "README.md").read_text(), "js"
 )
+PYTHON_LOOP = """
+import os, sys, traceback
+for url in sys.stdin:
+    os.environ["SELLER_URL"] = url.strip()
+    try:
+        exec(sys.argv[1], {})
+    except Exception:
+        traceback.print_exc()
+    print("DONE")
+"""
+NODE_LOOP = """
+import { createInterface } from "node:readline";
+for await (const url of createInterface({ input: process.stdin })) {
+  process.env.SELLER_URL = url;
+  await import(`${process.argv[2]}?${performance.now()}`).catch(console.log);
+  console.log("DONE");
+}"""
 SOLANA = {
     "network": "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp",
     "asset": "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v",
@@ -45,40 +61,36 @@ SOLANA = {
 
 
 @pytest.fixture(scope="module")
-def installed_python(tmp_path_factory):
-    """That of a new environment, which has a wheel built from the checkout, and nothing of ours."""
-    folder = tmp_path_factory.mktemp("installed")
-    venv.create(folder, symlinks=True)
-    python, pip = folder / "bin" / "python", [sys.executable, "-m", "pip", "--quiet"]
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, CLIENT], check=True, env=env)
-    [wheel] = folder.glob("*.whl")
-    subprocess.run([*pip, "--python", python, "install", f"{wheel}[wallet]"], check=True, env=env)
-    return python
+def installed_python(install):
+    return [install("[wallet]", "--no-compile") / "python", "-u", "-c", PYTHON_LOOP]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def python_readme(installed_python):
-    return [installed_python, "-c", "".join(examples(README, "python")[:2])]
+    return [*installed_python, "".join(examples(README, "python")[:2])]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def python_async(installed_python):
-    return [installed_python, "-c", examples(PAGE, "python")[2]]
+    return [*installed_python, examples(PAGE, "python")[2]]
 
 
 @pytest.fixture(scope="module")
 def installed_node(tmp_path_factory):
-    """Gives the command for a script, in a new project that has the packed client and the SDKs."""
+    """Gives the command for a script, in a new project that has installed the packed client.
+
+    The SDKs are links to the checkout's, since unpacking them again takes most of a minute.
+    """
     folder = tmp_path_factory.mktemp("project")
     subprocess.run(
         ["npm", "pack", "--silent", "--pack-destination", folder], cwd=TYPESCRIPT, check=True
     )
-    pinned = json.loads((TYPESCRIPT / "package.json").read_text())["devDependencies"]
-    del pinned["@biomejs/biome"]
-    (folder / "package.json").write_text(json.dumps({"type": "module", "dependencies": pinned}))
+    (folder / "package.json").write_text('{"type": "module"}')
     install = ["npm", "install", "--ignore-scripts", "--prefer-offline", "--no-audit"]
     subprocess.run([*install, *folder.glob("*.tgz")], cwd=folder, check=True)
+    for name in json.loads((TYPESCRIPT / "package.json").read_text())["devDependencies"]:
+        (link := folder / "node_modules" / name).parent.mkdir(exist_ok=True)
+        link.symlink_to(TYPESCRIPT / "node_modules" / name)
 
     def command(name, script):
         (folder / name).write_text(script)
@@ -87,19 +99,22 @@ def installed_node(tmp_path_factory):
     return command
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def node_fetch(installed_node):
-    return installed_node("fetch.js", FETCH + FETCH_USE)
+    return [
+        *installed_node("loop.js", NODE_LOOP),
+        installed_node("fetch.js", FETCH + FETCH_USE)[-1],
+    ]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def node_axios(installed_node):
-    return installed_node("axios.js", AXIOS)
+    return [*installed_node("loop.js", NODE_LOOP), installed_node("axios.js", AXIOS)[-1]]
 
 
-async def output_of(command, scene, folder, **more):  # noqa: F811
-    """All that a command prints, with the environment that the manuals ask for."""
-    env = os.environ | {
+def environment(scene):  # noqa: F811
+    """The one that the manuals ask for."""
+    return os.environ | {
         "PYTHONPATH": str(OFFLINE),
         "WALLET_KEY": scene.economy.wallet_key,
         "PROBELOG_URL": scene.url,
@@ -107,25 +122,45 @@ async def output_of(command, scene, folder, **more):  # noqa: F811
         "PROBELOG_LOG_KEY": scene.log_key,
         "PROBELOG_API_KEY": scene.api_key,
     }
+
+
+async def output_of(command, scene, folder, **more):  # noqa: F811
+    env = environment(scene) | more
     done = await asyncio.to_thread(
-        subprocess.run, command, env=env | more, cwd=folder, text=True, capture_output=True
+        subprocess.run, command, env=env, cwd=folder, text=True, capture_output=True
     )
     return done.stdout + done.stderr
 
 
-@pytest.fixture(params=PAYERS)
-def buy(request, scene, tmp_path):  # noqa: F811
+@pytest.fixture(scope="module", params=PAYERS)
+def payer(request, opened, tmp_path_factory):  # noqa: F811
+    """Gives all that the example prints when it is run for a URL."""
+    command, folder = request.getfixturevalue(request.param), tmp_path_factory.mktemp("payer")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=environment(opened), cwd=folder, text=True, **pipes) as loop:
+
+        def run(url):
+            print(url, file=loop.stdin, flush=True)
+            return "".join(takewhile(lambda line: line != "DONE\n", loop.stdout))
+
+        run.follows_redirects = PAYERS[request.param]
+        yield run
+        loop.kill()
+
+
+@pytest.fixture
+def buy(payer, scene):  # noqa: F811
     """Gives all that the payer printed, how many payments reached any seller, and the cost."""
-    command, economy = request.getfixturevalue(request.param), scene.economy
+    economy = scene.economy
 
     async def bought(seller):
         before = usdc.balance(economy.chain, economy.wallet_address)
-        said = await output_of(command, scene, tmp_path, SELLER_URL=scene.urls[seller])
+        said = await asyncio.to_thread(payer, scene.urls[seller])
         payments = sum(len(shop.paywall.payments) for shop in scene.shops.values())
         cost = before - usdc.balance(economy.chain, economy.wallet_address)
         return said, payments, cost
 
-    bought.follows_redirects, bought.scene = PAYERS[request.param], scene
+    bought.follows_redirects, bought.scene = payer.follows_redirects, scene
     return bought
 
 
@@ -209,7 +244,8 @@ async def test_the_typescript_examples_are_strictly_typed(installed_node):
     scripts = (FETCH + FETCH_USE, AXIOS, NODE_API, NODE_GATE)
     files = [installed_node(f"example{n}.ts", script)[-1] for n, script in enumerate(scripts)]
     options = ("--strict", "--noEmit", "--skipLibCheck", "--module", "nodenext")
-    subprocess.run(["node_modules/.bin/tsc", *options, *files], cwd=files[0].parent, check=True)
+    tsc = TYPESCRIPT / "node_modules" / ".bin" / "tsc"
+    subprocess.run([tsc, *options, *files], cwd=files[0].parent, check=True)
 
 
 async def test_the_typescript_client_verifies_what_is_served(scene, installed_node, tmp_path):  # noqa: F811
