@@ -40,7 +40,11 @@ _Usdc = Annotated[str | None, QueryParameter(max_length=64, description="USDC, s
 _Kind = Annotated[str | None, QueryParameter(description=f"One of {', '.join(CAPABILITIES)}.")]
 _Decision = Annotated[str | None, QueryParameter(description=f"One of {', '.join(DECISIONS)}.")]
 
-_AMOUNT = re.compile(r"(?:\$|usdc?)? *((?:\d+[.,]?\d*|[.,]\d+)(?:e-?\d\d?)?) *(?:\$|usdc?)?")
+_AMOUNT = re.compile(
+    r"(?:<=?|≤)? *(?:(?:us)?\$|usdc?)? *((?:\d+[.,]?\d*|[.,]\d+)(?:e-?\d\d?)?)"
+    r" *(?:\$|usdc?|dollars?|(¢|c|cents?))?"
+)
+_GROUPING = re.compile(r"(?<=\d),(?=(\d{3},)*\d{3}\.)")  # a comma that a decimal point follows
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -98,11 +102,12 @@ def _one_of(choices: Sequence[str], typed: str | None, field: str) -> str | None
 
 
 def _atomic(typed: str) -> int:
-    if not (amount := _AMOUNT.fullmatch(typed.strip().lower())):
+    if not (amount := _AMOUNT.fullmatch(_GROUPING.sub("", typed.strip().lower()))):
         raise invalid_request("maxPrice: give an amount of USDC, such as 0.01.")
     if _THOUSANDS.fullmatch(amount[1]):
         raise invalid_request("maxPrice: its comma may mark thousands or decimals. Use a point.")
-    return min(int(Decimal(amount[1].replace(",", ".")).scaleb(USDC_DECIMALS)), MAX_PRICE)
+    usdc = Decimal(amount[1].replace(",", ".")) / (100 if amount[2] else 1)
+    return min(int(usdc.scaleb(USDC_DECIMALS)), MAX_PRICE)
 
 
 SELECTION = {"selection": Provide(_selection, sync_to_thread=False)}

@@ -20,10 +20,10 @@ from ledger.days import to_iso
 from ledger.events.claims import DisputeOpened
 from projections.answers.blocklist import is_blocked
 from projections.answers.disputed import disputed_subjects
-from projections.answers.lookup import find_endpoint, find_pasted
+from projections.answers.lookup import find_endpoint, find_pasted, tracked_host
 from projections.answers.stamp import Part
 from projections.rules.networks import normalise_address
-from projections.rules.urls import pasted_urls
+from projections.rules.urls import bracketed, pasted_urls
 
 MAX_REASON_CHARS = 2000
 MAX_CONTACT_CHARS = 200
@@ -87,9 +87,13 @@ async def _about(desk: Desk, form: DisputeForm) -> About:
         return About(wallet)
     async with desk.projections.view() as view:
         endpoint = await find_pasted(view, form.url)
+        host = None if endpoint else await tracked_host(view, form.url, any_path=True)
     if endpoint is None:
         endpoint_url(pasted_urls(form.url)[0])  # says what is wrong with one that is no URL
-        raise not_found("url: we publish nothing about this endpoint.")
+        others = (
+            f" Those that we know on its host are at /seller/{bracketed(host)}." if host else ""
+        )
+        raise not_found(f"url: we publish nothing about this endpoint.{others}")
     return About(wallet, endpoint=endpoint.url)
 
 

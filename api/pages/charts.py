@@ -11,6 +11,8 @@ Href = Callable[[str], str]
 OfDay = TypeVar("OfDay")
 
 MIN_DAYS = 7
+DAY_PIXELS = 28  # on a phone, so that a finger can hit a bar
+DAYS_ON_A_PHONE = 10
 
 
 class Block(NamedTuple):
@@ -39,6 +41,12 @@ class Chart(NamedTuple):
     @property
     def width(self) -> float:
         return 100 / len(self.days)
+
+    @property
+    def pixels(self) -> int | None:
+        """The width of bars that a phone must scroll through."""
+        crowded = self.kinds and len(self.days) > DAYS_ON_A_PHONE
+        return DAY_PIXELS * len(self.days) if crowded else None
 
 
 def bars(counts: Mapping[str, Mapping[str, int]], kinds: Sequence[str], href: Href) -> Chart:

@@ -47,12 +47,12 @@ async def find_pasted(view: View, typed: str) -> Endpoint | None:
     return None
 
 
-async def tracked_host(view: View, typed: str) -> str | None:
-    """The host that pasted text names with no path, if we track an endpoint on it."""
+async def tracked_host(view: View, typed: str, *, any_path: bool = False) -> str | None:
+    """The host that pasted text names, alone unless `any_path`, if we track an endpoint on it."""
     with suppress(BadUrl):
         url = normalise_url(pasted_urls(typed)[0])
         sql = f"SELECT host FROM {view.table(ENDPOINTS)} WHERE host = ? LIMIT 1"
-        if split_url(url)[1] == "/" and await view.select(sql, (host_of(url),)):
+        if (any_path or split_url(url)[1] == "/") and await view.select(sql, (host_of(url),)):
             return host_of(url)
     return None
 

@@ -10,6 +10,7 @@ from ledger.text import clean, is_clean
 MAX_URL_CHARS = 2048
 ANY_SEGMENT = "*"  # itself a placeholder, so no literal segment equals it
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_URL_IN_TEXT = re.compile(r"(?:[^:]*\s[\"']?|\[[^]]*]\()(https?://\S+)")  # a command, or a link
 _OPENING, _CLOSING = " \"'`<(“‘„«", " \"'`>)”’“».,;"
 _HOST = re.compile(r"[^\s/\\?#@%<>^|\"'`{}*,;]+")
 _UP_TO_HOST = re.compile(r"(\w+:/+)?(?:[^/]*@)?([^/?#]*)")
@@ -57,7 +58,9 @@ def normalise_url(url: str) -> str:
 
 def pasted_urls(typed: str) -> list[str]:
     """What pasted text may mean, the likeliest first: without its wrapping, under each scheme."""
-    if (text := typed.strip()).startswith(tuple(_OPENING)):
+    if inside := _URL_IN_TEXT.match(text := typed.strip()):
+        text = f"'{inside[1]}"
+    if text.startswith(tuple(_OPENING)):
         text = text.lstrip(_OPENING).rstrip(_CLOSING)
     scheme, rest = text.split("://", 1) if re.match(r"\w+://", text) else ("https", text)
     ends = dict.fromkeys([rest.lstrip("/"), rest.lstrip("/").rstrip(_CLOSING + "/")])

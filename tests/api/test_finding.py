@@ -141,9 +141,18 @@ async def test_filters_and_orders(client):
     assert {*await urls(client, capability="Search")} == {*SEARCHES}
     assert await urls(client, decision="block") == [KEEPS]
     assert {*await urls(client, host=" https://GOOD.test/x")} == {DELIVERS, STOCKS}
-    for typed in ("0.0005", "$.0005", "0,0005", " 0.0024999 USDC", "5e-4"):
+    for typed in (
+        "0.0005",
+        "$.0005",
+        "0,0005",
+        " 0.0024999 USDC",
+        "5e-4",
+        "≤ US$.001",
+        "0.1 cents",
+    ):
         assert await urls(client, maxPrice=typed) == [TESTNET], typed
     assert await urls(client, maxPrice="0") == []
+    assert await urls(client, maxPrice="1,000.50") == await urls(client, maxPrice="1000.5")
     assert await urls(client, q="search", maxPrice="0.01", decision="ALLOW") == [DELIVERS]
     assert await urls(client, q="search", host="cheat.test", capability="search") == [KEEPS]
     assert await urls(client, q="search", decision="BLOCK", tier="unrated") == [KEEPS]
@@ -190,10 +199,26 @@ async def test_a_page_shows_what_its_filters_hide_and_keeps_them(client):
 
 
 async def test_a_pasted_url_is_found_by_the_search_box_and_the_dispute_form(client):
-    for typed in ("good.test/web/", "http://good.test/web", f"“{DELIVERS}”", f" <{DELIVERS}/>."):
+    for typed in (
+        "good.test/web/",
+        "http://good.test/web",
+        f"“{DELIVERS}”",
+        f" <{DELIVERS}/>.",
+        f"curl -i '{DELIVERS}' -v",
+        f"[Web search]({DELIVERS})",
+    ):
         assert (await visit(client, "/search", q=typed)).url.path == page_of(DELIVERS), typed
         page = await submit(client, "/dispute", url=typed, reason=typed, action="send")
         assert "Your dispute is filed" in page.text
+
+
+async def test_a_mistyped_url_gives_its_hosts_endpoints(client):
+    page = await visit(client, "/search", q="https://good.test/v2/wbe")
+    assert ({*shown(page)}, "Nothing in the ledger" in page.text) == ({DELIVERS, STOCKS}, False)
+    page = await submit(client, "/dispute", 404, url="good.test/wbe", reason="No.", action="send")
+    assert "/seller/good.test" in page.text
+    assert "Clear the filters" not in (await visit(client, "/search", q="web")).text
+    assert "too common" in (await visit(client, "/search", q="the of and")).text
 
 
 async def test_a_hosts_page_has_the_worst_first_with_its_money_kept(client):

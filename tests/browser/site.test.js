@@ -174,7 +174,7 @@ visit("on a phone, no page scrolls sideways with text or zoom at 200%", PHONE, a
 
 visit("the demo's payee leads to its dispute, that to its correction, and that to an entry", {}, async (page) => {
   await page.goto(pages["one-payee"]);
-  await sees(page, "Payments received, of 0.001 USDC or more");
+  await sees(page, "Payments that count");
   await page.getByRole("link", { name: /^Dispute [0-9]/ }).last().click();
   await page.getByRole("link", { name: "Correction 1" }).click();
   await page.getByText("Corrected at").locator(".seq").first().click();

@@ -26,6 +26,7 @@ from projections.answers.decisions import GivenQuote, decision_for
 from projections.answers.directory import Selection, count, find
 from projections.answers.disputed import disputes_of
 from projections.answers.endpoints import endpoint_answer, rows_of
+from projections.answers.lookup import tracked_host
 from projections.answers.quality import quality_of
 from projections.answers.rules import adoptions
 from projections.answers.stamp import stamp
@@ -33,6 +34,7 @@ from projections.folds.endpoints import ENDPOINTS
 from projections.rules import terms
 from projections.rules.capability import CAPABILITIES
 from projections.rules.networks import USDC_DECIMALS
+from projections.rules.words import terms_of
 
 PURCHASES_SHOWN = 20
 HIDDEN_SHOWN = 5
@@ -50,10 +52,14 @@ async def endpoints(
     async with visit.view() as view:
         found, total = await find(view, chosen, cursor), await count(view, chosen)
         # Where filters hide every close fit of a search, the page shows what they hide.
-        hidden = list[str]()
+        hidden, near = list[str](), None
         if chosen.q and not cursor and found.loose.issuperset(found.keys):
             others = await find(view, chosen.unfiltered, limit=HIDDEN_SHOWN)
             hidden = [key for key in others.keys if not (found.keys and key in others.loose)]
+            # For a URL that we lack, it shows its host's endpoints.
+            if not others.keys and (near := await tracked_host(view, chosen.q, any_path=True)):
+                on_host = Selection(host=near, sort="relevance")
+                hidden = (await find(view, on_host, limit=HIDDEN_SHOWN)).keys
         rows, hidden_rows = await rows_of(view, found.keys), await rows_of(view, hidden)
         (state, _), stamped, as_of = await visit.site.totals(view), stamp(view), view.as_of
     return visit.page(
@@ -64,6 +70,8 @@ async def endpoints(
         total=total,
         rows=rows,
         hidden=hidden_rows,
+        near=near,
+        wordless=not terms_of(chosen.q or ""),
         by_merit=chosen.by_merit,
         capabilities=CAPABILITIES,
         query=arguments_of(selection),

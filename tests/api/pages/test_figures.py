@@ -224,6 +224,8 @@ def test_a_chart_begins_at_its_data_and_shows_one_failure_in_a_thousand():
         pytest.approx((3, 97)),
         pytest.approx((0, 3), abs=1e-6),
     ]
+    month = charts.bars({day: {"pass": 1} for day in days}, ("pass",), str)
+    assert (chart.pixels, month.pixels) == (None, 30 * 28)
 
 
 async def test_a_page_past_the_end_does_not_deny_what_exists(client, deployment, clock):

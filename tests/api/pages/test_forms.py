@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from html import unescape
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from tests.api.accountability.scenes import open_scene, redact_everything, sign
 from tests.api.clients import api_client
 from tests.api.pages.reading import Page, submit, visit
 from tests.deployments import OFFER, listed
+from tests.purchases import bought
 
 ANN, BOB = Wallet("ann"), Wallet("bob")
 URL = "https://ann.test/x"
@@ -82,6 +84,19 @@ async def test_pages_show_the_last_complete_verdict_while_the_chain_is_down(tmp_
             for path in paths:
                 text = (await visit(client, path)).text
                 assert ("ALLOW" in text, "BLOCK" in text) == (True, False), path
+
+
+async def test_a_payee_paid_too_little_to_count_is_not_said_to_be_unpaid(tmp_path):
+    async with open_scene(tmp_path) as scene:
+        ledger, offer = scene.deployment.ledger, replace(OFFER, pay_to=ANN.address, amount="500")
+        for settled in (True, True, False):
+            await ledger.append(
+                *bought(URL, int(time.time()) * SECOND_MS, offer=offer, settled=settled)
+            )
+        await scene.score("payee", ANN.address)
+        text = (await visit(scene.client, f"/payee/{ANN.address}")).text
+    assert "Our payments too small to count 2 Payments that count 0" in text
+    assert "Payments received" not in text
 
 
 async def test_a_repeated_dispute_gives_its_link_again_to_its_sender_alone(
