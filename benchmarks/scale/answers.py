@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from statistics import median
 from typing import Any
 from urllib.parse import quote
@@ -11,8 +12,11 @@ from urllib.parse import quote
 import httpx
 
 from benchmarks import history, serving
+from benchmarks.isolation import alone
 from benchmarks.scale.subjects import Subject
 from benchmarks.scale.table import row
+from probelog.deployment import open_deployment
+from probelog.service.app import open_app
 from projections.rules.urls import endpoint_id
 
 RESTARTS = 3
@@ -32,12 +36,17 @@ SITE_PATHS = """
 /ledger?endpoint={id} /ledger?endpoint={rated_id} /ledger?outcome=delivered /digests
 /accuracy /corrections /operator-log /feed.xml /methodology /faq /docs/api /signup /claim /dispute
 """.split()  # noqa: SIM905
+# The smaller ledger has 20 endpoints with purchases and the larger 200. They come first, and cost
+# more to show, so `limit=3` compares like with like.
 FINDING_PATHS = """
-/api/v1/endpoints?q=search /api/v1/endpoints?q=current+price+of+a+token /api/v1/endpoints?q=zebra
-/api/v1/endpoints?q=seller-3.test /api/v1/endpoints?q=search&sort=price
-/api/v1/endpoints?q=search&maxPrice=0.01 /api/v1/endpoints?q=search&decision=ALLOW
+/api/v1/endpoints?q=search&limit=3 /api/v1/endpoints?q=search&decision=ALLOW&limit=3
+/api/v1/endpoints?q=search&tier=gold&limit=3 /api/v1/endpoints?q=search&maxPrice=0.05&limit=3
+/api/v1/endpoints?q=current+price+of+a+token&limit=3 /api/v1/endpoints?q=search&decision=WARN
+/api/v1/endpoints?q=zebra /api/v1/endpoints?q=seller-3.test /api/v1/endpoints?q=search&sort=price
+/api/v1/endpoints?q=search&maxPrice=0 /api/v1/endpoints?q=search&verdict=fail
+/api/v1/endpoints?q=search /api/v1/endpoints?q=search&decision=ALLOW
 /api/recommend?q=weather+data /observatory?q=search /observatory?q=latest+weather+images
-/observatory?q=search&tier=gold /observatory?sort=price / /seller/api.seller-0.test
+/observatory?sort=price / /seller/api.seller-0.test
 """.split()  # noqa: SIM905
 AS_A_BROWSER = {"Accept": "text/html"}
 
@@ -69,12 +78,35 @@ def pages(subjects: Sequence[Subject]) -> None:
 
 
 def finding(subjects: Sequence[Subject]) -> None:
-    """Searches, and the page of the largest host. The quickest round is the least disturbed."""
-    with ExitStack() as stack:
-        servers = [stack.enter_context(serving.service(s.projected())) for s in subjects]
+    """Searches, and the page of the largest host, in CPU time, which other work disturbs least."""
+    costs = [alone(_costs, subject.projected()).value for subject in subjects]
+    for path in FINDING_PATHS:
+        times, rows, bought = zip(*(cost[path] for cost in costs), strict=True)
+        row(f"CPU ms for {path.removeprefix('/api/v1/')}", times)
+        if len({*rows}) > 1 or len({*bought}) > 1:
+            row("  rows", rows, 0)
+            row("  of which with purchases", bought, 0)
+
+
+async def _costs(folder: Path) -> dict[str, tuple[float, int, int]]:
+    """Each path's quickest round, and the rows that the API gave: all, and those with purchases."""
+    costs = {}
+    async with (
+        open_deployment(folder) as deployment,
+        open_app(deployment) as app,
+        httpx.AsyncClient(
+            transport=httpx.ASGITransport(app), base_url="http://localhost"
+        ) as client,  # type: ignore[arg-type]
+    ):
         for path in FINDING_PATHS:
-            times = [[_ms(server.client, path) for server in servers] for _ in range(ROUNDS)]
-            row(f"ms for {path}", [min(column) for column in zip(*times, strict=True)])
+            times = []
+            for _ in range(ROUNDS):
+                started = time.process_time()
+                answer = (await client.get(path)).raise_for_status()
+                times.append(1000 * (time.process_time() - started))
+            rows = answer.json()["endpoints"] if path.startswith("/api/v1/") else []
+            costs[path] = min(times), len(rows), sum(one["l1"]["attempts"] > 0 for one in rows)
+    return costs
 
 
 def _ms(client: httpx.Client, path: str, **example: object) -> float:
