@@ -44,7 +44,7 @@ FINDING_PATHS = """
 /api/v1/endpoints?q=current+price+of+a+token&limit=3 /api/v1/endpoints?q=search&decision=WARN
 /api/v1/endpoints?q=zebra /api/v1/endpoints?q=seller-3.test /api/v1/endpoints?q=search&sort=price
 /api/v1/endpoints?q=search&maxPrice=0 /api/v1/endpoints?q=search&verdict=fail
-/api/v1/endpoints?q=search /api/v1/endpoints?q=search&decision=ALLOW
+/api/v1/endpoints?q=search&network=polygon /api/v1/endpoints?q=search /api/v1/endpoints?q=search&decision=ALLOW
 /api/recommend?q=weather+data /observatory?q=search /observatory?q=latest+weather+images
 /observatory?sort=price / /seller/api.seller-0.test
 """.split()  # noqa: SIM905

@@ -16,7 +16,7 @@ from projections.folds.blocklist import BLOCKLIST
 from projections.folds.endpoints import ENDPOINTS
 from projections.rules.merit import END_OF_DELIVERED
 from projections.rules.networks import normalise_network
-from projections.rules.words import tag, terms_of
+from projections.rules.words import price_tags, tag, terms_of
 from projections.store.view import View
 
 PAGE_SIZE = 50
@@ -167,7 +167,10 @@ def _by_relevance(view: View, search: Search, selection: Selection) -> list[_Str
     """Close fits that have delivered, other close fits, loose fits, and then stuffed listings."""
     tests, listed = _tests(view, selection), on_a_list(view)
     # The index narrows by these too, so a filter that few pass does not read every match.
-    narrowing = [tag(fact) for fact in (selection.tier, selection.capability) if fact]
+    facts = [selection.tier, selection.capability, selection.verdict]
+    facts.append(selection.network and normalise_network(selection.network))
+    facts.append(None if selection.reason == "not_probed" else selection.reason)
+    narrowing = [*map(tag, filter(None, facts)), *price_tags(selection.max_price)[:1]]
     narrowing += [word for term in terms_of(selection.host or "") for word in term]
     decided = [tag(selection.decision)] if selection.decision else []
 

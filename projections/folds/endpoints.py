@@ -306,7 +306,7 @@ ROUTE_ORDER = "listed DESC, LENGTH(url), SUBSTR(url, LENGTH(route))"
 
 ENDPOINTS = Joined(
     name="endpoints",
-    version=11,
+    version=12,
     parts=(LISTINGS, PROBING, BUYING),
     read=Endpoint.of,
     columns=EndpointColumns,

@@ -16,6 +16,7 @@ MAX_TERMS = 16
 MAX_WORDS_IN_TERM = 16
 STUFFED_REPEATS = 5  # of one word, if they are also a fifth of the description
 STUFFED_LIST_WORDS = 25  # with no grammar among them
+PRICE_CEILINGS = (0, 100, 500, 1000, 5000, 10_000, 50_000)  # atomic USDC. Most pass a higher one
 
 _GRAMMAR = frozenset(
     """a about after all an and any are as at be been but by can could did do does for from had has
@@ -33,6 +34,7 @@ _TICKERS = {"btc": "bitcoin", "eth": "ethereum", "sol": "solana"}
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: each character is a word
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _PART = re.compile(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
+_NOT_IN_TAG = re.compile("[^a-z0-9]")
 _HEX = re.compile(r"(0x)?[0-9a-fA-F]{8,}")
 
 
@@ -43,8 +45,14 @@ def indexed_words(listed: str) -> set[str]:
 
 
 def tag(fact: str) -> str:
-    """A word by which the index narrows a search to a tier, decision or capability."""
-    return f"0{fact.lower()}0"
+    """A word by which the index narrows a search to a fact, such as a tier or a network."""
+    return f"0{_NOT_IN_TAG.sub('', fact.lower())[:MAX_WORD_CHARS]}0"
+
+
+def price_tags(atomic: int | None) -> list[str]:
+    """One for each ceiling that a price is within, the lowest first."""
+    within = [] if atomic is None else [most for most in PRICE_CEILINGS if atomic <= most]
+    return [tag(f"within{most}") for most in within]
 
 
 def terms_of(typed: str) -> list[tuple[str, ...]]:

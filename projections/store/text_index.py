@@ -10,11 +10,11 @@ from contextlib import asynccontextmanager
 
 from ledger.storage.database import Database, Row, Transaction, marks
 from projections.folds.endpoints import ENDPOINTS
-from projections.rules.words import indexed_words, tag
+from projections.rules.words import indexed_words, price_tags, tag
 from projections.store.builds import Build
 
 PLACES_PER_WRITE = 4000
-_INDEXED = "place, words, tier, decision, capability"
+_INDEXED = "place, words, price, networks, tier, decision, capability, verdict, reason"
 
 
 async def fill(database: Database, build: Build) -> None:
@@ -50,11 +50,12 @@ async def following(
 async def _add(transaction: Transaction, build: Build, places: list[int]) -> None:
     """Endpoints that share a place share their words, so neither can hide the other."""
     words = defaultdict[int, set[str]](set)
-    for place, listed, *facts in await transaction.fetch(
+    for place, listed, price, networks, *facts in await transaction.fetch(
         f"SELECT {_INDEXED} FROM {build.rows(ENDPOINTS)} WHERE place IN ({marks(len(places))})",
         places,
     ):
-        words[place] |= indexed_words(listed).union(map(tag, facts))
+        tags = map(tag, filter(None, [*facts, *networks.split("\n")]))
+        words[place] |= indexed_words(listed).union(tags, price_tags(price))
     await transaction.execute_many(
         f"INSERT INTO {build.texts} (rowid, terms) VALUES (?, ?)",
         [(place, " ".join(sorted(words[place]))) for place in sorted(words)],

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ledger.events.blocklists import OverrideAdded
 from ledger.events.catalog import EndpointDelisted, Offer
+from ledger.events.probes import L0Result
 from probelog.audit.run import Options, audit_log
 from projections.answers import directory
 from projections.rules import merit
@@ -125,6 +126,20 @@ async def test_the_index_follows_new_entries_and_a_rebuild(client, deployment, c
         await deployment.projections.rebuild()
 
 
+async def test_a_search_is_filtered_by_the_latest_probe(client, deployment, clock):
+    await urls(client, q="search")
+    probe, new = probed(UNBOUGHT, clock()), "https://unprobed.test/search"
+    lost = L0Result("unverified", "rate_limited", "seller")
+    await deployment.ledger.append(replace(probe, l0=lost), listed(new))
+    for filters in (
+        {"reason": "rate_limited"},
+        {"reason": "not_probed"},
+        {"verdict": "unverified"},
+    ):
+        assert {*await urls(client, q="search", **filters)} == {*await urls(client, **filters)}
+        assert await urls(client, **filters)
+
+
 async def test_endpoints_that_share_a_place_are_both_found(client):
     with patch.object(merit.Merit, "place", lambda *_: 7):
         for word, url in (("gas", ODD), ("stocks", STOCKS)):
@@ -156,6 +171,14 @@ async def test_filters_and_orders(client):
     assert await urls(client, q="search", maxPrice="0.01", decision="ALLOW") == [DELIVERS]
     assert await urls(client, q="search", host="cheat.test", capability="search") == [KEEPS]
     assert await urls(client, q="search", decision="BLOCK", tier="unrated") == [KEEPS]
+    for filters, found in [
+        ({"maxPrice": "0.0005"}, [TESTNET]),
+        ({"maxPrice": "0.0025", "verdict": "pass"}, [KEEPS, TESTNET]),
+        ({"maxPrice": "5", "network": "solana"}, [UNBOUGHT]),
+        ({"network": "base-sepolia"}, [TESTNET]),
+        ({"network": "é* OR", "reason": '"'}, []),
+    ]:
+        assert await urls(client, q="search", **filters) == found, filters
     by_price, by_score = await urls(client, sort="price"), await urls(client, sort="score")
     assert (by_price[0], by_price[-3:]) == (TESTNET, [UNBOUGHT, ETH, ODD])
     assert ({*by_score[:2]}, by_score[-2:]) == ({DELIVERS, STOCKS}, [KEEPS, TESTNET])
