@@ -44,7 +44,8 @@ FINDING_PATHS = """
 /api/v1/endpoints?q=current+price+of+a+token&limit=3 /api/v1/endpoints?q=search&decision=WARN
 /api/v1/endpoints?q=zebra /api/v1/endpoints?q=seller-3.test /api/v1/endpoints?q=search&sort=price
 /api/v1/endpoints?q=search&maxPrice=0 /api/v1/endpoints?q=search&verdict=fail
-/api/v1/endpoints?q=search&network=polygon /api/v1/endpoints?q=search /api/v1/endpoints?q=search&decision=ALLOW
+/api/v1/endpoints?q=search&network=polygon
+/api/v1/endpoints?q=search /api/v1/endpoints?q=search&decision=ALLOW
 /api/recommend?q=weather+data /observatory?q=search /observatory?q=latest+weather+images
 /observatory?sort=price / /seller/api.seller-0.test
 """.split()  # noqa: SIM905
@@ -95,8 +96,9 @@ async def _costs(folder: Path) -> dict[str, tuple[float, int, int]]:
         open_deployment(folder) as deployment,
         open_app(deployment) as app,
         httpx.AsyncClient(
-            transport=httpx.ASGITransport(app), base_url="http://localhost"
-        ) as client,  # type: ignore[arg-type]
+            transport=httpx.ASGITransport(app),  # type: ignore[arg-type]
+            base_url="http://localhost",
+        ) as client,
     ):
         for path in FINDING_PATHS:
             times = []
@@ -123,7 +125,7 @@ def _examples(client: httpx.Client) -> Iterator[dict[str, object]]:
     days = [digest["day"] for digest in client.get("/api/digests").json()]
 
     def first_after(seq: int, kind: str) -> Any:
-        query = {"after": seq, "type": kind, "limit": 1}
+        query: dict[str, str | int] = {"after": seq, "type": kind, "limit": 1}
         return client.get("/api/v1/events", params=query).json()["events"][0]["event"]
 
     for _ in range(ROUNDS):
