@@ -99,6 +99,8 @@ async def open_postgres(url: str, name: Name, *, create: bool = True) -> "Postgr
     try:
         from ledger.storage.postgres import PostgresDatabase
     except ImportError:
-        raise UsageError("PostgreSQL needs an extra: pip install 'probelog[postgres]'.") from None
+        raise UsageError(
+            "PostgreSQL needs an extra. In a clone of Probelog: pip install '.[postgres]'"
+        ) from None
     durable = name != "projections"
     return await PostgresDatabase.open(url, f"probelog_{name}", create=create, durable=durable)

@@ -34,7 +34,7 @@ async def tables(
         Where to write them. Tables that are there already are replaced.
     """
     if not find_spec("pyarrow"):
-        raise UsageError("Tables need pyarrow. Install it with `pip install 'probelog[tables]'`.")
+        raise UsageError("Tables need an extra. In a clone of Probelog: pip install '.[tables]'")
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Give a folder for the tables.")
     from probelog.evidence.tables import write_tables

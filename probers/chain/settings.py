@@ -19,7 +19,7 @@ from projections.rules.networks import (
 )
 
 CONFIRMATION_S = 2
-NO_SOLANA = "Solana needs an extra that is not installed. Install `probelog[solana]`."
+NO_SOLANA = "Solana needs an extra. In a clone of Probelog: pip install '.[solana]'"
 _USDC_NAMES = ("usdc", "usd coin")
 
 RpcUrls = ServiceUrl | Annotated[tuple[ServiceUrl, ...], Meta(max_length=8)]

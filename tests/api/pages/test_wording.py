@@ -81,7 +81,8 @@ async def test_the_commands_print_the_sentence_and_the_fix(tmp_path, clock, caps
         await probe_due(watched.deployment)
     await show(terms.url, data=tmp_path)
     printed = capsys.readouterr().out
-    assert REASONS.l0["malformed_amount"].text in printed
+    assert "price is written in dollars" in printed
+    assert "Give it in the token's smallest unit" in printed
     assert REASONS.decision["no_recent_l0_pass"].text in printed
     await buy(terms.url, dry_run=True, data=tmp_path)
     assert REASONS.refusal["no_challenge"].text in capsys.readouterr().out

@@ -4,6 +4,7 @@ import json
 
 import httpx
 
+from anchoring.exporting import export_log
 from ledger.days import DAY_MS
 from ledger.scorecards import sign_payload
 from probelog.audit.run import Options, audit_log
@@ -44,13 +45,15 @@ async def saved_cards(client):
 async def test_old_scorecards_are_reproduced_after_the_scores_have_changed(
     client, market, clock, tmp_path
 ):
-    without = await replayed(market, tmp_path)
     cards = await saved_cards(client)
     clock.advance(2 * DAY_MS)
     await market.ledger.append(*bought(GOLD, clock(), 500))
     check = await replayed(market, tmp_path, cards)
     assert check.status == "passed", check.reason
-    assert check.counts["scorecards"] == without.counts["scorecards"] + len(cards)
+    # A service's random sample adds scorecards of its own, so they are counted on an export.
+    await export_log(tmp_path / "log", market.ledger, market.notary, market.projections)
+    report = await audit_log(tmp_path / "log", Options(scorecards=[tmp_path / "cards.json"]))
+    assert (report["replay"].status, report["replay"].counts["scorecards"]) == ("passed", 3)
 
 
 async def test_a_false_statement_fails_even_under_the_real_key(client, market, tmp_path):

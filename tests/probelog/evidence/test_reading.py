@@ -139,5 +139,5 @@ async def test_the_manuals_questions_get_their_answers(lived, deployment, tmp_pa
 
 async def test_tables_say_how_to_get_pyarrow(lived, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(UsageError, match=re.escape("probelog[tables]")):
+    with pytest.raises(UsageError, match=re.escape(".[tables]")):
         await tables(tmp_path / "tables", log=str(lived.log))

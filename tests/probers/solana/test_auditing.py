@@ -110,7 +110,7 @@ async def test_a_node_that_cannot_tell_accuses_nobody(bought, monkeypatch):
     assert "Payments on Solana: not checked" in str(check)
     check, exit_code = await audit_payments(bought.deployment)
     assert exit_code == 3
-    assert "probelog[solana]" in str(check)
+    assert ".[solana]" in str(check)
 
 
 @pytest.mark.parametrize(
