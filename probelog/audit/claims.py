@@ -101,7 +101,7 @@ class Signed:
         except (ValueError, RecursionError) as error:
             raise Wrong(f"{place}: {error}", file=place) from None
         for name in sorted(stated.keys() & self.fields.keys()):
-            if stated[name] != self.fields[name]:
+            if not _shows(self.fields[name], stated[name]):
                 reason = f"{place} shows {name} as {_shown(self.fields[name])}, but signs "
                 raise Wrong(f"{reason}{_shown(stated[name])}.", file=place)
         if (kind := str(stated.get("kind"))) not in SCORECARDS:
@@ -152,6 +152,13 @@ def difference(stated: Any, ours: Any, where: str = "", *, may_lack: bool = Fals
         name = where.lstrip(".") or "the answer"
         return f"{name} is {_shown(stated)}, but the ledger gives {_shown(ours)}"
     return next(filter(None, (difference(*part, may_lack=may_lack) for part in parts)), None)
+
+
+def _shows(shown: object, signed: object) -> bool:
+    """Whether an answer shows what was signed. At any depth it may add fields that were not."""
+    if isinstance(shown, dict) and isinstance(signed, dict):
+        return all(name in shown and _shows(shown[name], signed[name]) for name in signed)
+    return shown == signed
 
 
 def _shown(value: object) -> str:

@@ -273,5 +273,7 @@ async def test_verdicts_are_signed_verified_and_reproduced(scene, tmp_path):
     assert '"your_list":"block"' in fast.json()["signed_payload"]
     honest = await replay([*kept, fast.json(), batch.json()["results"][0]])
     assert honest.status == "passed", honest.reason
+    kept[2]["signals"]["receiving"]["paymentCount"] += 1
+    assert "shows signals as" in (await replay(kept[2])).reason
     lie = signature_of(forged["signed_payload"], scene.deployment.notary.keys)
     assert 'recommendation is "ALLOW", but the ledger gives "BLOCK"' in (await replay(lie)).reason
