@@ -42,7 +42,9 @@ def test_only_the_file_that_init_writes_names_outside_services(tmp_path):
         (tmp_path / "probelog.toml").write_text(initial_settings(offline=offline))
         assert ("://" in repr(load_settings(tmp_path))) != offline
     assert "://" not in repr(Settings())
-    assert set(tomllib.loads(initial_settings(offline=False))) >= set(Settings.__struct_fields__)
+    written = initial_settings(offline=False)
+    assert set(Settings.__struct_fields__) - set(tomllib.loads(written)) == {"chains"}
+    assert "# [[chains]]" in written  # offered, and not switched on
 
 
 @pytest.mark.parametrize(

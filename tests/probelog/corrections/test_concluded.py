@@ -59,7 +59,7 @@ async def test_a_crash_just_after_the_commit_leaves_everything(deployment, plan,
         "before": {"resolvedDecisions": 2},
         "after": {"resolvedDecisions": 1},
     }
-    assert ("resolvedDecisions" in page, "Payee " in page) == (True, True)
+    assert ("Graded decisions" in page, "Payee " in page) == (True, True)
     check = await replayed(deployment)
     assert (check.status, check.counts["correction_conclusions"]) == ("passed", 1), check.reason
 

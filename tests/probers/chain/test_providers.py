@@ -41,6 +41,7 @@ def cancel(chain, nonce):
     chain.transact(usdc.RELAYER, BASE_USDC, function, BUYER.address, nonce, *signature)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_each_payment_ends_settled_or_expired_and_the_audit_says_what_it_saw(
     tmp_path, provider
