@@ -51,6 +51,7 @@ async def each_kind_of_seller_is_told_truly(client):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(900)  # it takes two minutes alone, and twice that on a busy machine
 async def test_thirty_days_earn_every_tier_and_a_stranger_reproduces_them(tmp_path):
     async with (
         running("demo", "--port", 0, "--data", tmp_path / "data") as demo,
