@@ -291,5 +291,5 @@ def test_the_preset_loads_and_a_false_mint_or_a_missing_extra_is_named(tmp_path,
     with pytest.raises(UsageError, match="is not USDC"):
         load(preset.replace(str(usdc.MINT), str(STRANGER)))
     monkeypatch.setattr(settings, "find_spec", lambda _: None)
-    with pytest.raises(UsageError, match=r"probelog\[solana]"):
+    with pytest.raises(UsageError, match=r"\.\[solana]"):
         load(preset)
