@@ -15,7 +15,7 @@ from ledger.clock import wall_clock
 from ledger.days import DAY_MS
 from ledger.events.base import Event
 from ledger.events.payments import PaymentAuthorized
-from ledger.tiles import ENTRIES, Tile, decode_bundle, encode_bundle, tiles_between
+from ledger.tiles import ENTRIES, WIDTH, Tile, decode_bundle, encode_bundle, tiles_between
 from ledger.tree import HASH_BYTES
 from probelog.audit.run import Options, audit_log
 from probelog.audit.sources import Folder
@@ -133,7 +133,9 @@ async def audit_to_day(exported: Path, days_ago: int, state: Path | None = None)
     if not report.ok:
         raise RuntimeError(f"The generated ledger fails its audit: {report.text}")
     new = report["entries"].counts.get("new_entries", source.size)
-    # The tile with the last old entry is read again, since the first new one must follow it.
-    if old := source.tiles - set(tiles_between(max(source.size - new - 1, 0), source.size)):
+    # The tile with the last old entry is read again, since the first new one must follow it. So is
+    # an upper level's last, partial tile even if it has not grown: a fork would show there.
+    fresh = set(tiles_between(max(source.size - new - 1, 0), source.size))
+    if old := [tile for tile in source.tiles - fresh if tile.level <= 0 or tile.width == WIDTH]:
         raise RuntimeError(f"The audit fetched {len(old):,} tiles that it had checked before.")
     return new / spent_s
